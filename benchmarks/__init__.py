@@ -1,0 +1,1 @@
+"""Times xnnq beside its peers. Run `make bench`, or `python -m benchmarks --help`."""

@@ -1,0 +1,97 @@
+"""Translates each kernel once, and compiles it for each CPU variant that the compiler knows."""
+
+import copy
+import os
+import runpy
+import tempfile
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, LinkError
+
+PACKAGE = "xnnq._kernels"
+KERNELS = Path("xnnq/_kernels")
+TABLE = runpy.run_path(str(KERNELS / "variants.py"))
+HEADERS = sorted(map(str, KERNELS.glob("simd/*.h")))
+
+# A fused multiply-add rounds once where the reproduced runtimes round twice.
+FLAGS = ["-O3", "-g0", "-fwrapv", "-fno-strict-aliasing", "-fno-fast-math", "-ffp-contract=off"]
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "initializedcheck": False,
+    "cdivision": True,
+    "auto_pickle": False,
+}
+OPENMP_PROBE = "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n"
+
+
+def extensions() -> list[Extension]:
+    runtime = f"{PACKAGE}._cython_runtime"  # memoryview support, compiled once for all modules
+    sources = [
+        Extension(f"{PACKAGE}.{name}", [str(KERNELS / f"{name}.pyx")])
+        for name in (*TABLE["COMMON_MODULES"], *TABLE["VECTOR_MODULES"])
+    ]
+    translated = cythonize(
+        [Extension(runtime, []), *sources],
+        build_dir="build/cython",
+        compiler_directives=DIRECTIVES,
+        shared_utility_qualified_name=runtime,
+    )
+    result = []
+    for source in translated:
+        name = source.name.rpartition(".")[2]
+        if name not in TABLE["VECTOR_MODULES"]:
+            result.append(Extension(source.name, source.sources, extra_compile_args=[*FLAGS]))
+            continue
+        result += [
+            Extension(
+                f"{PACKAGE}.{variant}.{name}",
+                source.sources,
+                include_dirs=[str(KERNELS)],
+                depends=HEADERS,
+                define_macros=[(f"XNNQ_VARIANT_{variant}", None)],
+                extra_compile_args=[*FLAGS, *(f"-m{feature}" for feature in features)],
+            )
+            for variant, features in TABLE["VARIANTS"].items()
+        ]
+    return result
+
+
+class BuildKernels(build_ext):
+    def build_extensions(self) -> None:
+        for variant, features in TABLE["VARIANTS"].items():
+            flags = [f"-m{feature}" for feature in features]
+            if flags and not self.builds("int main(void) { return 0; }\n", flags):
+                self.extensions = [e for e in self.extensions if f".{variant}." not in e.name]
+        if os.environ.get("XNNQ_OPENMP") != "0" and self.builds(OPENMP_PROBE, ["-fopenmp"]):
+            for extension in self.extensions:
+                if extension.name in (f"{PACKAGE}.scheduler", f"{PACKAGE}.threads"):
+                    extension.extra_compile_args.append("-fopenmp")
+                    extension.extra_link_args.append("-fopenmp")
+        self.parallel = self.parallel or os.cpu_count()
+        super().build_extensions()
+
+    def build_extension(self, ext: Extension) -> None:
+        # Variants share a C file, so each needs its own folder for the object file.
+        builder = copy.copy(self)
+        builder.build_temp = os.path.join(self.build_temp, ext.name)
+        build_ext.build_extension(builder, ext)
+
+    def builds(self, program: str, flags: list[str]) -> bool:
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, "probe.c")
+            source.write_text(program)
+            try:
+                objects = self.compiler.compile([str(source)], folder, extra_postargs=flags)
+                self.compiler.link_executable(objects, "probe", folder, extra_postargs=flags)
+            except (CompileError, LinkError):
+                print(f"xnnq: the compiler cannot use {' '.join(flags)}; building without it")
+                return False
+        return True
+
+
+setup(ext_modules=extensions(), cmdclass={"build_ext": BuildKernels})

@@ -1,0 +1,115 @@
+"""Builds small .tflite files, for the loader and for the peer runtimes. Uses nothing from xnnq."""
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+ACTIVATIONS = {
+    None: schema.ActivationFunctionType.NONE,
+    "relu": schema.ActivationFunctionType.RELU,
+    "relu6": schema.ActivationFunctionType.RELU6,
+    (-1, 1): schema.ActivationFunctionType.RELU_N1_TO_1,
+    "tanh": schema.ActivationFunctionType.TANH,
+}
+
+
+class ModelBuilder:
+    def __init__(self):
+        self.graph = schema.SubGraphT()
+        self.graph.tensors, self.graph.operators = [], []
+        self.model = schema.ModelT()
+        self.model.version = 3
+        self.model.subgraphs = [self.graph]
+        self.model.buffers = [schema.BufferT()]
+        self.model.operatorCodes = []
+
+    def tensor(self, dtype, shape, scale=None, zero_point=0, *, name=None, data=None):
+        """Add a tensor and return its index. A None in `shape` is an axis of unknown length."""
+        tensor = schema.TensorT()
+        tensor.name = f"t{len(self.graph.tensors)}" if name is None else name
+        tensor.type = getattr(schema.TensorType, np.dtype(dtype).name.upper())
+        tensor.shape = [1 if length is None else length for length in shape]
+        if None in shape:
+            tensor.shapeSignature = [-1 if length is None else length for length in shape]
+        if scale is not None:
+            tensor.quantization = schema.QuantizationParametersT()
+            tensor.quantization.scale = np.atleast_1d(scale).astype(np.float32)
+            tensor.quantization.zeroPoint = np.full(np.size(scale), zero_point, np.int64)
+        if data is not None:
+            buffer = schema.BufferT()
+            buffer.data = np.frombuffer(data.tobytes(), np.uint8)
+            tensor.buffer = len(self.model.buffers)
+            self.model.buffers.append(buffer)
+        self.graph.tensors.append(tensor)
+        return len(self.graph.tensors) - 1
+
+    def constant(self, data, scale=None, zero_point=0, *, name=None):
+        return self.tensor(data.dtype, data.shape, scale, zero_point, name=name, data=data)
+
+    def operator(self, name, inputs, outputs, options=None, **fields):
+        code = schema.OperatorCodeT()
+        code.builtinCode = getattr(schema.BuiltinOperator, name)
+        code.deprecatedBuiltinCode = min(code.builtinCode, 127)
+        operator = schema.OperatorT()
+        operator.opcodeIndex = len(self.model.operatorCodes)
+        operator.inputs, operator.outputs = inputs, outputs
+        if options:
+            operator.builtinOptionsType = getattr(schema.BuiltinOptions, options)
+            operator.builtinOptions = getattr(schema, f"{options}T")()
+            for field, value in fields.items():
+                assert hasattr(operator.builtinOptions, field)
+                setattr(operator.builtinOptions, field, value)
+        self.model.operatorCodes.append(code)
+        self.graph.operators.append(operator)
+
+    def add(self, a, b, y, activation=None):
+        self.operator(
+            "ADD", [a, b], [y], "AddOptions", fusedActivationFunction=ACTIVATIONS[activation]
+        )
+
+    def fully_connected(self, x, weights, bias, y, activation=None, **fields):
+        fields["fusedActivationFunction"] = ACTIVATIONS[activation]
+        self.operator("FULLY_CONNECTED", [x, weights, bias], [y], "FullyConnectedOptions", **fields)
+
+    def finish(self, inputs, outputs):
+        self.graph.inputs, self.graph.outputs = inputs, outputs
+        builder = flatbuffers.Builder()
+        builder.Finish(self.model.Pack(builder), file_identifier=b"TFL3")
+        return bytes(builder.Output())
+
+
+def add_model(dtype, shapes, scales=(None,) * 3, zero_points=(0,) * 3, activation=None):
+    builder = ModelBuilder()
+    a, b, y = (
+        builder.tensor(dtype, shape, scale, zero_point)
+        for shape, scale, zero_point in zip(
+            (*shapes, np.broadcast_shapes(*shapes)), scales, zero_points, strict=True
+        )
+    )
+    builder.add(a, b, y, activation)
+    return builder.finish([a, b], [y])
+
+
+def convert_model(shape, source, destination):
+    """QUANTIZE or DEQUANTIZE. Each end is (dtype, scale, zero_point), or (np.float32,)."""
+    builder = ModelBuilder()
+    x, y = (
+        builder.tensor(dtype, shape, *parameters) for dtype, *parameters in (source, destination)
+    )
+    builder.operator("DEQUANTIZE" if len(destination) == 1 else "QUANTIZE", [x], [y])
+    return builder.finish([x], [y])
+
+
+def fully_connected_model(
+    dtype, rows, weights, bias, scales=(None,) * 3, zero_points=(0,) * 3, activation=None
+):
+    """`scales` and `zero_points` are the input's, the weights' and the output's."""
+    builder = ModelBuilder()
+    channels, depth = weights.shape
+    bias_scale = None if scales[0] is None else np.float32(scales[0]) * np.float32(scales[1])
+    x = builder.tensor(dtype, (rows, depth), scales[0], zero_points[0])
+    w = builder.constant(weights, scales[1], zero_points[1])
+    b = -1 if bias is None else builder.constant(bias, bias_scale)
+    y = builder.tensor(dtype, (rows, channels), scales[2], zero_points[2])
+    builder.fully_connected(x, w, b, y, activation)
+    return builder.finish([x], [y])

@@ -1,0 +1,54 @@
+"""Compiled kernels, and the choice of their CPU variant.
+
+Refer to a vector module as `_kernels.binary` at the point of use, so that it follows `use_variant`.
+"""
+
+import os
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from ..errors import InvalidParameterError, UnsupportedError
+from . import cpu
+from .variants import VARIANTS, VECTOR_MODULES
+
+if TYPE_CHECKING:
+    from . import binary as binary
+    from . import convert as convert
+    from . import multiplier as multiplier
+    from . import product_float as product_float
+    from . import product_int8 as product_int8
+
+variant: str
+
+
+def built_variants() -> list[str]:
+    return [
+        name
+        for name in VARIANTS
+        if find_spec(f"{__name__}.{name}") and find_spec(f"{__name__}.{name}.{VECTOR_MODULES[0]}")
+    ]
+
+
+def cpu_variants() -> list[str]:
+    """The kernel variants that this CPU can run, best first."""
+    features = cpu.features()
+    return [name for name in built_variants() if features.issuperset(VARIANTS[name])]
+
+
+def use_variant(name: str) -> None:
+    """Build every later plan from this variant's kernels."""
+    global variant
+    # Checked before the import, since a module's initialiser may use the variant's instructions.
+    usable = cpu_variants()
+    if name not in usable:
+        error = UnsupportedError if name in VARIANTS else InvalidParameterError
+        raise error(
+            f"XNNQ_CPU: the variant is {name!r}, and this CPU and build can run {', '.join(usable)}"
+        )
+    for module in VECTOR_MODULES:
+        globals()[module] = import_module(f"{__name__}.{name}.{module}")
+    variant = name
+
+
+use_variant(os.environ.get("XNNQ_CPU") or cpu_variants()[0])

@@ -1,0 +1,1 @@
+"""The build puts the baseline kernels here."""

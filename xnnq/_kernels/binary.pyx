@@ -1,0 +1,195 @@
+"""Addition: in float32, and on 8-bit codes by each runtime's rule."""
+from libc.stdint cimport int32_t
+
+from .blocks cimport load_codes
+from .codes cimport DOUBLE, INT8, SINGLE, UINT8, Rule, Storage, rule_named, storage_of
+from .elementwise cimport Elementwise
+from .rounding cimport rescale_fixed, round_nearest
+from .simd cimport (
+    BLOCK, LANES, clamp_i8, clamp_u8, is_nan, load_f32, max_f32, min_f32, narrow_i8, narrow_u8,
+    splat_f32, splat_i8, splat_i32, store_f32, store_i8, to_f32, vf32, vi8, vi32,
+)
+
+
+cdef class AddFloat(Elementwise):
+    cdef float low, high
+
+    def __init__(self, loops, float low, float high):
+        super().__init__(loops, (4, 4, 4))
+        self.low, self.high = low, high
+
+    cdef bint apply(self, char** inputs, char** outputs, Py_ssize_t count) noexcept nogil:
+        cdef char* output = outputs[0]
+        cdef const float* a = <const float*>inputs[0]
+        cdef const float* b = <const float*>inputs[1]
+        cdef vf32 low = splat_f32(self.low)
+        cdef vf32 high = splat_f32(self.high)
+        cdef Py_ssize_t i = 0
+        while i < count:
+            # The sum goes second, so that a NaN passes through the clamp.
+            store_f32(
+                <float*>output + i, min_f32(high, max_f32(low, load_f32(a + i) + load_f32(b + i)))
+            )
+            i += LANES
+        return False
+
+
+cdef enum Formula:
+    THROUGH_FLOAT
+    THROUGH_FLOAT_GUARDED  # for scales so extreme that the sum may leave int32, or be NaN
+    ONE_SHIFT
+    RESCALED
+
+
+cdef struct Parameters:
+    # Each array is in the order a, b, output.
+    int32_t zero_point[3]
+    float scale[3]
+    int32_t multiplier[3]
+    int32_t shift[3]
+    int32_t offset
+    int low, high
+
+
+cdef inline vi32 add_through_float(
+    vi32 a, vi32 b, const Parameters* p, bint ties_away, bint guarded
+) noexcept nogil:
+    cdef vf32 real_a = to_f32(a - splat_i32(p.zero_point[0])) * splat_f32(p.scale[0])
+    cdef vf32 real_b = to_f32(b - splat_i32(p.zero_point[1])) * splat_f32(p.scale[1])
+    cdef vf32 code = (real_a + real_b) * splat_f32(p.scale[2]) + splat_f32(p.zero_point[2])
+    if guarded:
+        return round_nearest(min_f32(code, splat_f32(256)), ties_away) & ~is_nan(code)
+    return round_nearest(code, ties_away)
+
+
+cdef inline vi32 add_with_one_shift(vi32 a, vi32 b, const Parameters* p) noexcept nogil:
+    # The multipliers are at most 2**21, so the centred sum and its half fit int32.
+    cdef vi32 total = a * splat_i32(p.multiplier[0]) + b * splat_i32(p.multiplier[1])
+    return ((total + splat_i32(p.offset)) >> splat_i32(p.shift[2])) + splat_i32(p.zero_point[2])
+
+
+cdef inline vi32 rescale_term(vi32 x, const Parameters* p, int term, Rule rule) noexcept nogil:
+    return rescale_fixed(x, splat_i32(p.multiplier[term]), splat_i32(p.shift[term]), rule, True)
+
+
+cdef inline vi32 add_rescaled(vi32 a, vi32 b, const Parameters* p, Rule rule) noexcept nogil:
+    # a has the larger scale, so its multiplier is exactly a half.
+    cdef vi32 wide_a = (a - splat_i32(p.zero_point[0])) << 19
+    cdef vi32 wide_b = rescale_term((b - splat_i32(p.zero_point[1])) << 20, p, 1, rule)
+    return rescale_term(wide_a + wide_b, p, 2, rule) + splat_i32(p.zero_point[2])
+
+
+cdef inline void add_codes(
+    const char* a_codes, const char* b_codes, char* output, Py_ssize_t count,
+    Parameters p, Storage storage, Formula formula, bint ties_away, Rule rule,
+) noexcept nogil:
+    cdef vi8 low = splat_i8(p.low)
+    cdef vi8 high = splat_i8(p.high)
+    cdef vi32 y[4]
+    cdef vi32 a, b
+    cdef Py_ssize_t i = 0
+    cdef int v
+    while i < count:
+        for v in range(4):
+            a = load_codes(a_codes, i + v * LANES, storage)
+            b = load_codes(b_codes, i + v * LANES, storage)
+            if formula == ONE_SHIFT:
+                y[v] = add_with_one_shift(a, b, &p)
+            elif formula == RESCALED:
+                y[v] = add_rescaled(a, b, &p, rule)
+            else:
+                y[v] = add_through_float(a, b, &p, ties_away, formula == THROUGH_FLOAT_GUARDED)
+        if storage == INT8:
+            store_i8(output + i, clamp_i8(narrow_i8(y[0], y[1], y[2], y[3]), low, high))
+        else:
+            store_i8(output + i, clamp_u8(narrow_u8(y[0], y[1], y[2], y[3]), low, high))
+        i += BLOCK
+
+
+cdef class AddCodes(Elementwise):
+    """What the 8-bit rules share. `low` and `high` are the codes that bound the result."""
+
+    cdef Parameters parameters
+    cdef Storage storage
+
+    def __init__(self, loops, dtype, zero_points, int low, int high):
+        super().__init__(loops, (1, 1, 1))
+        self.storage = storage_of(dtype)
+        self.parameters.zero_point = zero_points
+        self.parameters.low, self.parameters.high = low, high
+
+
+cdef inline void add_either_type(
+    AddCodes step, char** inputs, char* y, Py_ssize_t count,
+    Formula formula, bint ties_away, Rule rule,
+) noexcept nogil:
+    if step.storage == INT8:
+        add_codes(inputs[0], inputs[1], y, count, step.parameters, INT8, formula, ties_away, rule)
+    else:
+        add_codes(inputs[0], inputs[1], y, count, step.parameters, UINT8, formula, ties_away, rule)
+
+
+cdef class AddThroughFloat(AddCodes):
+    """Dequantize, add, quantize. `factors` are both input scales, and 1 / the output's."""
+
+    cdef bint ties_away, guarded
+
+    def __init__(self, loops, dtype, zero_points, int low, int high, factors, bint ties_away):
+        super().__init__(loops, dtype, zero_points, low, high)
+        self.parameters.scale = factors
+        self.ties_away = ties_away
+        cdef double largest_sum = 255.0 * (abs(float(factors[0])) + abs(float(factors[1])))
+        self.guarded = not (largest_sum < 1e38 and largest_sum * float(factors[2]) < 1e9)
+
+    cdef bint apply(self, char** inputs, char** outputs, Py_ssize_t count) noexcept nogil:
+        cdef char* y = outputs[0]
+        if self.guarded:
+            add_either_type(self, inputs, y, count, THROUGH_FLOAT_GUARDED, self.ties_away, DOUBLE)
+        elif self.ties_away:
+            add_either_type(self, inputs, y, count, THROUGH_FLOAT, True, DOUBLE)
+        else:
+            add_either_type(self, inputs, y, count, THROUGH_FLOAT, False, DOUBLE)
+        return False
+
+
+cdef class AddWithOneShift(AddCodes):
+    """Two integer multipliers that share one right shift, which rounds ties up."""
+
+    def __init__(self, loops, dtype, zero_points, int low, int high, multipliers, int shift):
+        super().__init__(loops, dtype, zero_points, low, high)
+        self.parameters.multiplier = (*multipliers, 0)
+        self.parameters.shift[2] = shift
+        self.parameters.offset = (
+            (1 << (shift - 1)) - multipliers[0] * zero_points[0] - multipliers[1] * zero_points[1]
+        )
+
+    cdef bint apply(self, char** inputs, char** outputs, Py_ssize_t count) noexcept nogil:
+        cdef char* y = outputs[0]
+        add_either_type(self, inputs, y, count, ONE_SHIFT, False, DOUBLE)
+        return False
+
+
+cdef class AddRescaled(AddCodes):
+    """Rescale both inputs with 20 spare bits, add, and rescale the sum.
+
+    The first input must have the larger scale, and no shift may be positive.
+    """
+
+    cdef Rule rule
+
+    def __init__(
+        self, loops, dtype, zero_points, int low, int high, multipliers, shifts, str rule
+    ):
+        super().__init__(loops, dtype, zero_points, low, high)
+        self.parameters.multiplier = multipliers
+        self.parameters.shift = shifts
+        self.rule = rule_named(rule)
+        self.nanoseconds *= 3
+
+    cdef bint apply(self, char** inputs, char** outputs, Py_ssize_t count) noexcept nogil:
+        cdef char* y = outputs[0]
+        if self.rule == SINGLE:
+            add_either_type(self, inputs, y, count, RESCALED, False, SINGLE)
+        else:
+            add_either_type(self, inputs, y, count, RESCALED, False, DOUBLE)
+        return False

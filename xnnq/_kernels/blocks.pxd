@@ -1,0 +1,35 @@
+"""Loading and storing integer codes of any width as 32-bit lanes."""
+from libc.stdint cimport int16_t, int32_t
+
+from .codes cimport INT8, INT16, UINT8, Storage
+from .simd cimport (
+    LANES, narrow_i8, narrow_u8, load_i32, store_i8, store_i32, store_narrow_i16, vi32, widen_i8,
+    widen_i16, widen_u8,
+)
+
+
+cdef inline vi32 load_codes(const char* codes, Py_ssize_t index, Storage storage) noexcept nogil:
+    if storage == INT8:
+        return widen_i8(codes + index)
+    if storage == UINT8:
+        return widen_u8(codes + index)
+    if storage == INT16:
+        return widen_i16(<const int16_t*>codes + index)
+    return load_i32(<const int32_t*>codes + index)
+
+
+cdef inline void store_block(
+    char* codes, Py_ssize_t index, const vi32* block, Storage storage
+) noexcept nogil:
+    # Four vectors, saturated to the storage type.
+    cdef int v
+    if storage == INT8:
+        store_i8(codes + index, narrow_i8(block[0], block[1], block[2], block[3]))
+    elif storage == UINT8:
+        store_i8(codes + index, narrow_u8(block[0], block[1], block[2], block[3]))
+    elif storage == INT16:
+        store_narrow_i16(<int16_t*>codes + index, block[0], block[1])
+        store_narrow_i16(<int16_t*>codes + index + 2 * LANES, block[2], block[3])
+    else:
+        for v in range(4):
+            store_i32(<int32_t*>codes + index + v * LANES, block[v])

@@ -1,0 +1,27 @@
+from .scheduler cimport Step
+
+
+cdef enum:
+    MAX_RANK = 6
+    MAX_INPUTS = 4
+    MAX_OUTPUTS = 2
+
+
+cdef struct Source:
+    Py_ssize_t itemsize
+    Py_ssize_t strides[MAX_RANK]  # in elements; 0 along an axis that is broadcast
+    Py_ssize_t period  # output element i reads element i % period; 0 if there is no such number
+
+
+cdef class Elementwise(Step):
+    cdef int rank, inputs, outputs
+    cdef Py_ssize_t size, stage_nbytes
+    cdef Py_ssize_t output_itemsizes[MAX_OUTPUTS]
+    cdef Py_ssize_t shape[MAX_RANK]
+    cdef Source sources[MAX_INPUTS]
+
+    cdef bint apply(self, char** inputs, char** outputs, Py_ssize_t count) noexcept nogil
+    cdef char* fetch(
+        self, Source* source, char* data, Py_ssize_t start, Py_ssize_t count, char* stage
+    ) noexcept nogil
+    cdef bint apply_partial(self, char** inputs, char** outputs, Py_ssize_t count) noexcept nogil

@@ -1,0 +1,3 @@
+from .scheduler import Step
+
+class Elementwise(Step): ...

@@ -1,0 +1,184 @@
+"""Broadcasting and leftover elements, for every elementwise kernel.
+
+A kernel overrides `apply`, and only ever sees dense inputs whose length is a multiple of UNIT.
+Anything else is first laid out that way in scratch memory, a tile at a time.
+"""
+from libc.stdint cimport uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from .scheduler cimport ALIGNMENT, Step, divide_up, round_up
+
+
+cdef enum:
+    UNIT = 64  # the BLOCK of the widest variant
+    TILE = 2048
+
+ctypedef fused item_t:
+    uint16_t
+    uint32_t
+    uint64_t
+
+
+cdef inline void fill_items(item_t* out, const char* item, Py_ssize_t count) noexcept nogil:
+    cdef item_t value = (<const item_t*>item)[0]
+    cdef Py_ssize_t i
+    for i in range(count):
+        out[i] = value
+
+
+cdef inline void fill(
+    char* out, const char* item, Py_ssize_t itemsize, Py_ssize_t count
+) noexcept nogil:
+    if itemsize == 1:
+        memset(out, item[0], count)
+    elif itemsize == 2:
+        fill_items(<uint16_t*>out, item, count)
+    elif itemsize == 4:
+        fill_items(<uint32_t*>out, item, count)
+    else:
+        fill_items(<uint64_t*>out, item, count)
+
+
+cdef inline void repeat(
+    char* out, const char* pattern, Py_ssize_t pattern_nbytes, Py_ssize_t nbytes
+) noexcept nogil:
+    cdef Py_ssize_t done = min(pattern_nbytes, nbytes)
+    memcpy(out, pattern, done)
+    while done < nbytes:
+        memcpy(out + done, out, min(done, nbytes - done))
+        done *= 2
+
+
+cdef class Elementwise(Step):
+    """`loops` comes from plan_loops; `itemsizes` are the inputs', then the outputs'."""
+
+    def __init__(self, loops, itemsizes):
+        cdef int k, axis
+        self.rank = len(loops.shape)
+        self.inputs = len(loops.strides)
+        self.outputs = len(itemsizes) - self.inputs
+        if self.rank > MAX_RANK or self.inputs > MAX_INPUTS or self.outputs > MAX_OUTPUTS:
+            raise ValueError(f"{loops} has too many axes or operands")
+        self.size = loops.size
+        for k in range(self.outputs):
+            self.output_itemsizes[k] = itemsizes[self.inputs + k]
+        for axis in range(self.rank):
+            self.shape[axis] = loops.shape[axis]
+        for k in range(self.inputs):
+            self.sources[k].itemsize = itemsizes[k]
+            self.sources[k].period = loops.periods[k]
+            for axis in range(self.rank):
+                self.sources[k].strides[axis] = loops.strides[k][axis]
+        sizes = loops.input_sizes + (loops.size,) * self.outputs
+        self.operand_nbytes = tuple([size * itemsize for size, itemsize in zip(sizes, itemsizes)])
+        self.tiles = divide_up(self.size, TILE)
+        self.nanoseconds = 0.1 * self.size
+        # A repeating input is staged once, with a period to spare so that a tile may start anywhere.
+        self.stage_nbytes = round_up(2 * min(self.size, TILE) * max(itemsizes), ALIGNMENT)
+        self.scratch_nbytes = self.inputs * self.stage_nbytes
+
+    cdef bint apply(self, char** inputs, char** outputs, Py_ssize_t count) noexcept nogil:
+        return False
+
+    cdef bint run(
+        self, Py_ssize_t first, Py_ssize_t last, char** operands, char* scratch
+    ) noexcept nogil:
+        cdef char* inputs[MAX_INPUTS]
+        cdef char* outputs[MAX_OUTPUTS]
+        cdef Source* source
+        cdef Py_ssize_t start = first * TILE
+        cdef Py_ssize_t end = min(last * TILE, self.size)
+        cdef Py_ssize_t stride = end - start
+        cdef Py_ssize_t count, whole
+        cdef int k
+        for k in range(self.inputs):
+            source = &self.sources[k]
+            if source.period != self.size:
+                stride = TILE
+            if is_staged_once(source, self.size):
+                repeat(
+                    scratch + k * self.stage_nbytes,
+                    operands[k],
+                    source.period * source.itemsize,
+                    (min(self.size, TILE) + source.period) * source.itemsize,
+                )
+        while start < end:
+            count = min(stride, end - start)
+            whole = count - count % UNIT
+            for k in range(self.outputs):
+                outputs[k] = operands[self.inputs + k] + start * self.output_itemsizes[k]
+            for k in range(self.inputs):
+                inputs[k] = self.fetch(
+                    &self.sources[k], operands[k], start, count, scratch + k * self.stage_nbytes
+                )
+            if whole and self.apply(inputs, outputs, whole):
+                return True
+            if whole < count:
+                for k in range(self.inputs):
+                    inputs[k] += whole * self.sources[k].itemsize
+                for k in range(self.outputs):
+                    outputs[k] += whole * self.output_itemsizes[k]
+                return self.apply_partial(inputs, outputs, count - whole)
+            start += count
+        return False
+
+    cdef char* fetch(
+        self, Source* source, char* data, Py_ssize_t start, Py_ssize_t count, char* stage
+    ) noexcept nogil:
+        # The elements of `source` for `count` outputs from `start` on, side by side.
+        cdef Py_ssize_t index[MAX_RANK]
+        cdef Py_ssize_t itemsize = source.itemsize
+        cdef Py_ssize_t offset = 0
+        cdef Py_ssize_t done = 0
+        cdef Py_ssize_t length
+        cdef int inner = self.rank - 1
+        cdef int axis
+        if source.period == self.size:
+            return data + start * itemsize
+        if is_staged_once(source, self.size):
+            return stage + start % source.period * itemsize
+        for axis in range(inner, -1, -1):
+            index[axis] = start % self.shape[axis]
+            start //= self.shape[axis]
+            offset += index[axis] * source.strides[axis]
+        if source.strides[inner] and index[inner] + count <= self.shape[inner]:
+            return data + offset * itemsize
+        while done < count:
+            length = min(self.shape[inner] - index[inner], count - done)
+            if source.strides[inner]:
+                memcpy(stage + done * itemsize, data + offset * itemsize, length * itemsize)
+            else:
+                fill(stage + done * itemsize, data + offset * itemsize, itemsize, length)
+            done += length
+            offset -= index[inner] * source.strides[inner]
+            index[inner] = 0
+            for axis in range(inner - 1, -1, -1):
+                index[axis] += 1
+                offset += source.strides[axis]
+                if index[axis] < self.shape[axis]:
+                    break
+                offset -= index[axis] * source.strides[axis]
+                index[axis] = 0
+        return stage
+
+    cdef bint apply_partial(self, char** inputs, char** outputs, Py_ssize_t count) noexcept nogil:
+        # Padding repeats a real element, so the kernel meets no value that the caller did not give.
+        cdef uint64_t padded[MAX_INPUTS + MAX_OUTPUTS][UNIT]
+        cdef char* pointers[MAX_INPUTS + MAX_OUTPUTS]
+        cdef Py_ssize_t itemsize
+        cdef int k
+        for k in range(MAX_INPUTS + MAX_OUTPUTS):
+            pointers[k] = <char*>padded[k]
+        for k in range(self.inputs):
+            itemsize = self.sources[k].itemsize
+            fill(pointers[k], inputs[k], itemsize, UNIT)
+            memcpy(pointers[k], inputs[k], count * itemsize)
+        if self.apply(pointers, pointers + MAX_INPUTS, UNIT):
+            return True
+        for k in range(self.outputs):
+            memcpy(outputs[k], padded[MAX_INPUTS + k], count * self.output_itemsizes[k])
+        return False
+
+
+cdef inline bint is_staged_once(Source* source, Py_ssize_t size) noexcept nogil:
+    return 0 < source.period <= TILE and source.period != size

@@ -1,0 +1,22 @@
+cdef enum:
+    MAX_OPERANDS = 8
+    ALIGNMENT = 64
+
+
+cdef class Step:
+    cdef readonly tuple operand_nbytes
+    cdef readonly Py_ssize_t tiles
+    cdef Py_ssize_t scratch_nbytes
+    cdef double nanoseconds  # a rough time on one core; it decides how many threads are worth it
+
+    cdef bint run(
+        self, Py_ssize_t first, Py_ssize_t last, char** operands, char* scratch
+    ) noexcept nogil
+
+
+cdef inline Py_ssize_t divide_up(Py_ssize_t size, Py_ssize_t unit) noexcept nogil:
+    return (size + unit - 1) // unit
+
+
+cdef inline Py_ssize_t round_up(Py_ssize_t size, Py_ssize_t unit) noexcept nogil:
+    return divide_up(size, unit) * unit

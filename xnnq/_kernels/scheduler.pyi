@@ -1,0 +1,22 @@
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+class Step:
+    operand_nbytes: tuple[int, ...]
+    tiles: int
+
+class Copy(Step):
+    def __init__(self, nbytes: int) -> None: ...
+
+class Program:
+    def __init__(
+        self,
+        calls: Sequence[tuple[Step, Sequence[tuple[int, int] | memoryview]]],
+        inputs: int,
+        outputs: int,
+    ) -> None: ...
+    def run(self, buffers: list[NDArray[Any]], threads: int = 0) -> int: ...
+
+def run_step(step: Step, inputs: list[NDArray[Any]], outputs: list[NDArray[Any]]) -> bool: ...

@@ -1,0 +1,189 @@
+"""Runs steps one after another, each spread over threads. The project's only prange is here."""
+from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
+from cpython.memoryview cimport PyMemoryView_GET_BUFFER
+from cpython.object cimport PyObject
+from cython.parallel cimport prange
+from libc.string cimport memcpy
+
+from .threads cimport usable_threads
+
+
+cdef enum:
+    # Waking a thread takes microseconds, so each one must be given much more than that to do.
+    NANOSECONDS_PER_THREAD = 15000
+    CONSTANT = -1  # in place of a buffer's index; the offset is then an address
+
+
+cdef class Step:
+    """Immutable work, cut into tiles that may run in any order and on any thread.
+
+    Operands are the inputs, then the outputs. `run` does the tiles from `first` up to `last`, with
+    `scratch_nbytes` of aligned memory to itself. It returns True to refuse the data that it met.
+    """
+
+    cdef bint run(
+        self, Py_ssize_t first, Py_ssize_t last, char** operands, char* scratch
+    ) noexcept nogil:
+        return False
+
+
+cdef class Copy(Step):
+    def __init__(self, Py_ssize_t nbytes):
+        self.operand_nbytes = (nbytes, nbytes)
+        self.tiles = nbytes
+
+    cdef bint run(
+        self, Py_ssize_t first, Py_ssize_t last, char** operands, char* scratch
+    ) noexcept nogil:
+        memcpy(operands[1] + first, operands[0] + first, last - first)
+        return False
+
+
+cdef struct Instruction:
+    PyObject* step
+    int operands
+    int most_threads
+    Py_ssize_t buffer[MAX_OPERANDS]
+    Py_ssize_t offset[MAX_OPERANDS]
+
+
+cdef bint spread(
+    Step step, char** operands, char* scratch, Py_ssize_t scratch_nbytes, int threads
+) noexcept nogil:
+    cdef int worker
+    cdef int refusals = 0
+    cdef Py_ssize_t share = divide_up(step.tiles, threads)
+    if threads == 1:
+        return step.run(0, step.tiles, operands, scratch)
+    for worker in prange(threads, num_threads=threads, schedule="static"):
+        if worker * share < step.tiles:
+            refusals += step.run(
+                worker * share,
+                min((worker + 1) * share, step.tiles),
+                operands,
+                scratch + worker * scratch_nbytes,
+            )
+    return refusals != 0
+
+
+cdef class Program:
+    """Steps, each with a place for every operand. Threads may share a program.
+
+    A run takes `inputs` read-only buffers, then `outputs` writable ones. A place is a (buffer,
+    offset) pair, or the memoryview of a constant.
+    """
+
+    cdef list kept_alive
+    cdef Instruction* instructions
+    cdef Py_ssize_t* needed_nbytes
+    cdef Py_ssize_t length, inputs, buffers, scratch_nbytes
+    cdef int most_threads
+
+    def __cinit__(self, list calls, Py_ssize_t inputs, Py_ssize_t outputs):
+        self.kept_alive = []
+        self.inputs = inputs
+        self.buffers = inputs + outputs
+        self.most_threads = 1
+        self.instructions = <Instruction*>PyMem_Calloc(len(calls) + 1, sizeof(Instruction))
+        self.needed_nbytes = <Py_ssize_t*>PyMem_Calloc(self.buffers + 1, sizeof(Py_ssize_t))
+        if self.instructions == NULL or self.needed_nbytes == NULL:
+            raise MemoryError
+        for step, places in calls:
+            self.append(step, tuple(places))
+
+    def __dealloc__(self):
+        PyMem_Free(self.instructions)
+        PyMem_Free(self.needed_nbytes)
+
+    cdef append(self, Step step, tuple places):
+        cdef Instruction* instruction = self.instructions + self.length
+        cdef Py_ssize_t k, buffer, offset
+        if not len(places) == len(step.operand_nbytes) <= MAX_OPERANDS:
+            raise ValueError(f"{step} takes {len(step.operand_nbytes)} operands, not {len(places)}")
+        for k, place in enumerate(places):
+            if isinstance(place, memoryview):
+                if not place.c_contiguous or place.nbytes < step.operand_nbytes[k]:
+                    raise ValueError(f"constant {k} is smaller than {step} needs")
+                buffer, offset = CONSTANT, <Py_ssize_t>PyMemoryView_GET_BUFFER(place).buf
+            else:
+                buffer, offset = place
+                if not 0 <= buffer < self.buffers or offset < 0:
+                    raise ValueError(f"there is no offset {offset} in buffer {buffer}")
+                self.needed_nbytes[buffer] = max(
+                    self.needed_nbytes[buffer], offset + step.operand_nbytes[k]
+                )
+            instruction.buffer[k] = buffer
+            instruction.offset[k] = offset
+        instruction.step = <PyObject*>step
+        instruction.operands = len(places)
+        instruction.most_threads = <int>max(
+            1.0, min(step.nanoseconds / NANOSECONDS_PER_THREAD, <double>step.tiles, 4096.0)
+        )
+        self.most_threads = max(self.most_threads, instruction.most_threads)
+        self.scratch_nbytes = max(self.scratch_nbytes, round_up(step.scratch_nbytes, ALIGNMENT))
+        self.kept_alive.append((step, places))
+        self.length += 1
+
+    def run(self, list buffers, int threads=0):
+        """Run every step, and return -1, or the index of the step that refused its data."""
+        cdef Py_ssize_t held = 0
+        cdef Py_ssize_t refused
+        cdef Py_buffer* views
+        cdef char* scratch
+        if len(buffers) != self.buffers:
+            raise ValueError(f"the program takes {self.buffers} buffers, not {len(buffers)}")
+        threads = min(usable_threads(threads), self.most_threads) if self.most_threads > 1 else 1
+        views = <Py_buffer*>PyMem_Malloc(
+            self.buffers * sizeof(Py_buffer) + ALIGNMENT + threads * self.scratch_nbytes
+        )
+        if views == NULL:
+            raise MemoryError
+        scratch = <char*>(views + self.buffers)
+        scratch += -<size_t>scratch % ALIGNMENT
+        try:
+            for buffer in buffers:
+                PyObject_GetBuffer(
+                    buffer, views + held, PyBUF_SIMPLE if held < self.inputs else PyBUF_WRITABLE
+                )
+                held += 1
+                if views[held - 1].len < self.needed_nbytes[held - 1]:
+                    raise ValueError(f"buffer {held - 1} is smaller than its steps need")
+            with nogil:
+                refused = self.execute(views, scratch, threads)
+            return refused
+        finally:
+            while held:
+                held -= 1
+                PyBuffer_Release(views + held)
+            PyMem_Free(views)
+
+    cdef Py_ssize_t execute(self, Py_buffer* views, char* scratch, int threads) noexcept nogil:
+        cdef char* operands[MAX_OPERANDS]
+        cdef Instruction* instruction
+        cdef Py_ssize_t index
+        cdef int k
+        for index in range(self.length):
+            instruction = self.instructions + index
+            if (<Step>instruction.step).tiles == 0:
+                continue
+            for k in range(instruction.operands):
+                if instruction.buffer[k] == CONSTANT:
+                    operands[k] = <char*>instruction.offset[k]
+                else:
+                    operands[k] = <char*>views[instruction.buffer[k]].buf + instruction.offset[k]
+            if spread(
+                <Step>instruction.step,
+                operands,
+                scratch,
+                self.scratch_nbytes,
+                min(threads, instruction.most_threads),
+            ):
+                return index
+        return -1
+
+
+def run_step(Step step, list inputs, list outputs):
+    """Run one step, and return whether it refused its data."""
+    places = [(index, 0) for index in range(len(inputs) + len(outputs))]
+    return Program([(step, places)], len(inputs), len(outputs)).run(inputs + outputs) >= 0

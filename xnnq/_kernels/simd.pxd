@@ -1,0 +1,100 @@
+"""The vector vocabulary. One header in simd/ implements it for each instruction set.
+
+Cython is told that vectors are plain numbers, so that + - * / & | ^ ~ << >> reach the C compiler,
+which applies them to every lane. Integer lanes wrap. Comparisons, casts and Python's min and max do
+not carry over: use the functions below. Loads and stores need no alignment.
+"""
+from libc.stdint cimport int32_t, int64_t
+
+
+cdef extern from "<simd/vector.h>" nogil:
+    ctypedef int vi8
+    ctypedef int vi32
+    ctypedef long long vi64
+    ctypedef float vf32
+    ctypedef double vf64
+
+    enum:
+        VECTOR_BYTES
+        LANES  # 32-bit lanes in a vector
+        BLOCK  # lanes in four vectors, which narrow to one vector of bytes
+
+    vi8 load_i8(const void* p)
+    vi32 load_i32(const void* p)
+    vi64 load_i64(const void* p)
+    vf32 load_f32(const void* p)
+    vf64 load_f64(const void* p)
+    void store_i8(void* p, vi8 x)
+    void store_i32(void* p, vi32 x)
+    void store_f32(void* p, vf32 x)
+
+    vi8 splat_i8(int x)
+    vi32 splat_i32(int32_t x)
+    vi64 splat_i64(int64_t x)
+    vf32 splat_f32(float x)
+    vf64 splat_f64(double x)
+    vi32 splat_word(const void* p)
+
+    # Widening loads read one element for each lane of their result, and no more.
+    vi32 widen_i8(const void* p)
+    vi32 widen_u8(const void* p)
+    vi32 widen_i16(const void* p)
+    vi64 widen_i32(const void* p)
+
+    # "narrow" saturates; "low" keeps the low bits of each lane.
+    vi8 narrow_i8(vi32 a, vi32 b, vi32 c, vi32 d)
+    vi8 narrow_u8(vi32 a, vi32 b, vi32 c, vi32 d)
+    void store_narrow_i16(void* p, vi32 a, vi32 b)
+    void store_low_bytes(void* p, vi32 x)
+    void store_low_words(void* p, vi64 x)
+
+    # A mask is -1 where the comparison holds and 0 elsewhere.
+    vi32 equal_i32(vi32 a, vi32 b)
+    vi32 greater_i32(vi32 a, vi32 b)
+    vi32 is_nan(vf32 x)
+    vi32 select_i32(vi32 mask, vi32 yes, vi32 no)
+    bint any_nan(vf32 a, vf32 b, vf32 c, vf32 d)
+
+    # The float forms give b when either side is NaN, or both are zeros.
+    vi8 clamp_i8(vi8 x, vi8 low, vi8 high)
+    vi8 clamp_u8(vi8 x, vi8 low, vi8 high)
+    vi32 min_i32(vi32 a, vi32 b)
+    vi32 max_i32(vi32 a, vi32 b)
+    vi64 min_i64(vi64 a, vi64 b)
+    vi64 max_i64(vi64 a, vi64 b)
+    vf32 min_f32(vf32 a, vf32 b)
+    vf32 max_f32(vf32 a, vf32 b)
+    vf64 min_f64(vf64 a, vf64 b)
+    vf64 max_f64(vf64 a, vf64 b)
+
+    # `size` must not be negative.
+    vf32 with_sign_f32(vf32 size, vf32 sign)
+    vf64 with_sign_f64(vf64 size, vf64 sign)
+
+    # From float32, x must be below 2**31, and anything below -2**31 gives -2**31.
+    # From float64, x must fit. "low" and "high" are the first and the second half of the lanes.
+    vf32 to_f32(vi32 x)
+    vi32 round_even(vf32 x)
+    vi32 truncate_f32(vf32 x)
+    vf64 low_to_f64(vi32 x)
+    vf64 high_to_f64(vi32 x)
+    vi32 truncate_f64(vf64 low, vf64 high)
+
+    # 64-bit work on 32-bit lanes: split into even and odd lanes, and join with high_words.
+    vi64 even_lanes_unsigned(vi32 x)
+    vi64 odd_lanes_unsigned(vi32 x)
+    vi64 multiply_even(vi32 a, vi32 b)
+    vi64 multiply_odd(vi32 a, vi32 b)
+    vi32 high_words(vi64 even, vi64 odd)
+
+    # Matrix products keep TILE_ROWS x TILE_VECTORS accumulators in registers. In each lane, `dot`
+    # adds DOT_DEPTH products of an unsigned byte (an input) and a signed one (a weight).
+    enum:
+        TILE_ROWS
+        TILE_VECTORS
+        DOT_DEPTH
+
+    void store_dot_inputs(void* p, vi8 x)  # writes one 32-bit word for each DOT_DEPTH bytes
+    vi32 load_dot_weights(const void* p)  # reads DOT_DEPTH bytes for each lane
+    vi32 dot(vi32 sum, vi32 inputs, vi32 weights)
+    vf32 multiply_add(vf32 sum, vf32 a, vf32 b)  # fused where the CPU can: only for float sums

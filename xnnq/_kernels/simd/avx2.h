@@ -1,0 +1,44 @@
+/* x86-64-v3. */
+#include <immintrin.h>
+
+#define I(x) ((__m256i)(x))
+#define IN_ORDER(x) _mm256_permutevar8x32_epi32(x, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))
+
+OP vi32 widen_i8(const void *p) { return (vi32)_mm256_cvtepi8_epi32(_mm_loadl_epi64(p)); }
+OP vi32 widen_u8(const void *p) { return (vi32)_mm256_cvtepu8_epi32(_mm_loadl_epi64(p)); }
+OP vi32 widen_i16(const void *p) { return (vi32)_mm256_cvtepi16_epi32(_mm_loadu_si128(p)); }
+OP vi8 narrow_i8(vi32 a, vi32 b, vi32 c, vi32 d) { return (vi8)IN_ORDER(_mm256_packs_epi16(_mm256_packs_epi32(I(a), I(b)), _mm256_packs_epi32(I(c), I(d)))); }
+OP vi8 narrow_u8(vi32 a, vi32 b, vi32 c, vi32 d) { return (vi8)IN_ORDER(_mm256_packus_epi16(_mm256_packs_epi32(I(a), I(b)), _mm256_packs_epi32(I(c), I(d)))); }
+OP void store_narrow_i16(void *p, vi32 a, vi32 b) { _mm256_storeu_si256(p, _mm256_permute4x64_epi64(_mm256_packs_epi32(I(a), I(b)), 0xd8)); }
+OP void store_low_bytes(void *p, vi32 x) { _mm_storel_epi64(p, _mm256_castsi256_si128(IN_ORDER(_mm256_shuffle_epi8(I(x), _mm256_set1_epi32(0x0c080400))))); }
+
+OP vi8 clamp_i8(vi8 x, vi8 low, vi8 high) { return (vi8)_mm256_min_epi8(_mm256_max_epi8(I(x), I(low)), I(high)); }
+OP vi8 clamp_u8(vi8 x, vi8 low, vi8 high) { return (vi8)_mm256_min_epu8(_mm256_max_epu8(I(x), I(low)), I(high)); }
+OP vi32 min_i32(vi32 a, vi32 b) { return (vi32)_mm256_min_epi32(I(a), I(b)); }
+OP vi32 max_i32(vi32 a, vi32 b) { return (vi32)_mm256_max_epi32(I(a), I(b)); }
+OP vf32 min_f32(vf32 a, vf32 b) { return _mm256_min_ps(a, b); }
+OP vf32 max_f32(vf32 a, vf32 b) { return _mm256_max_ps(a, b); }
+OP vf64 min_f64(vf64 a, vf64 b) { return _mm256_min_pd(a, b); }
+OP vf64 max_f64(vf64 a, vf64 b) { return _mm256_max_pd(a, b); }
+OP int any_nan(vf32 a, vf32 b, vf32 c, vf32 d) { return _mm256_movemask_ps(_mm256_or_ps(_mm256_cmp_ps(a, b, _CMP_UNORD_Q), _mm256_cmp_ps(c, d, _CMP_UNORD_Q))); }
+
+OP vi32 round_even(vf32 x) { return (vi32)_mm256_cvtps_epi32(x); }
+OP vi32 truncate_f32(vf32 x) { return (vi32)_mm256_cvttps_epi32(x); }
+OP vf64 low_to_f64(vi32 x) { return _mm256_cvtepi32_pd(_mm256_castsi256_si128(I(x))); }
+OP vf64 high_to_f64(vi32 x) { return _mm256_cvtepi32_pd(_mm256_extracti128_si256(I(x), 1)); }
+OP vi32 truncate_f64(vf64 low, vf64 high) { return (vi32)_mm256_set_m128i(_mm256_cvttpd_epi32(high), _mm256_cvttpd_epi32(low)); }
+
+OP vi64 multiply_even(vi32 a, vi32 b) { return (vi64)_mm256_mul_epi32(I(a), I(b)); }
+OP vi64 multiply_odd(vi32 a, vi32 b) { return multiply_even((vi32)odd_lanes_unsigned(a), (vi32)odd_lanes_unsigned(b)); }
+OP vi32 high_words(vi64 even, vi64 odd) { return (vi32)_mm256_blend_epi32(_mm256_srli_epi64(I(even), 32), I(odd), 0xaa); }
+OP void store_low_words(void *p, vi64 x) { _mm_storeu_si128(p, _mm256_castsi256_si128(_mm256_permutevar8x32_epi32(I(x), _mm256_setr_epi32(0, 2, 4, 6, 0, 0, 0, 0)))); }
+OP vi64 widen_i32(const void *p) { return (vi64)_mm256_cvtepi32_epi64(_mm_loadu_si128(p)); }
+
+/* vpmaddubsw saturates, so an exact product widens both sides to 16 bits. */
+#define TILE_ROWS 6
+#define TILE_VECTORS 2
+#define DOT_DEPTH 2
+OP void store_dot_inputs(void *p, vi8 x) { _mm256_storeu_si256(p, _mm256_cvtepu8_epi16(_mm256_castsi256_si128(I(x)))); _mm256_storeu_si256((__m256i *)p + 1, _mm256_cvtepu8_epi16(_mm256_extracti128_si256(I(x), 1))); }
+OP vi32 load_dot_weights(const void *p) { return (vi32)_mm256_cvtepi8_epi16(_mm_loadu_si128(p)); }
+OP vi32 dot(vi32 sum, vi32 inputs, vi32 weights) { return sum + (vi32)_mm256_madd_epi16(I(inputs), I(weights)); }
+OP vf32 multiply_add(vf32 sum, vf32 a, vf32 b) { return _mm256_fmadd_ps(a, b, sum); }

@@ -1,0 +1,43 @@
+/* x86-64-v4 with VNNI and VBMI. */
+#include <immintrin.h>
+
+#define I(x) ((__m512i)(x))
+#define IN_ORDER(x) _mm512_permutexvar_epi32(I(((vi32){0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15})), x)
+
+OP vi32 widen_i8(const void *p) { return (vi32)_mm512_cvtepi8_epi32(_mm_loadu_si128(p)); }
+OP vi32 widen_u8(const void *p) { return (vi32)_mm512_cvtepu8_epi32(_mm_loadu_si128(p)); }
+OP vi32 widen_i16(const void *p) { return (vi32)_mm512_cvtepi16_epi32(_mm256_loadu_si256(p)); }
+OP vi8 narrow_i8(vi32 a, vi32 b, vi32 c, vi32 d) { return (vi8)IN_ORDER(_mm512_packs_epi16(_mm512_packs_epi32(I(a), I(b)), _mm512_packs_epi32(I(c), I(d)))); }
+OP vi8 narrow_u8(vi32 a, vi32 b, vi32 c, vi32 d) { return (vi8)IN_ORDER(_mm512_packus_epi16(_mm512_packs_epi32(I(a), I(b)), _mm512_packs_epi32(I(c), I(d)))); }
+OP void store_narrow_i16(void *p, vi32 a, vi32 b) { _mm512_storeu_si512(p, _mm512_permutexvar_epi64(I(((vi64){0, 2, 4, 6, 1, 3, 5, 7})), _mm512_packs_epi32(I(a), I(b)))); }
+OP void store_low_bytes(void *p, vi32 x) { _mm_storeu_si128(p, _mm512_cvtepi32_epi8(I(x))); }
+
+OP vi8 clamp_i8(vi8 x, vi8 low, vi8 high) { return (vi8)_mm512_min_epi8(_mm512_max_epi8(I(x), I(low)), I(high)); }
+OP vi8 clamp_u8(vi8 x, vi8 low, vi8 high) { return (vi8)_mm512_min_epu8(_mm512_max_epu8(I(x), I(low)), I(high)); }
+OP vi32 min_i32(vi32 a, vi32 b) { return (vi32)_mm512_min_epi32(I(a), I(b)); }
+OP vi32 max_i32(vi32 a, vi32 b) { return (vi32)_mm512_max_epi32(I(a), I(b)); }
+OP vf32 min_f32(vf32 a, vf32 b) { return _mm512_min_ps(a, b); }
+OP vf32 max_f32(vf32 a, vf32 b) { return _mm512_max_ps(a, b); }
+OP vf64 min_f64(vf64 a, vf64 b) { return _mm512_min_pd(a, b); }
+OP vf64 max_f64(vf64 a, vf64 b) { return _mm512_max_pd(a, b); }
+OP int any_nan(vf32 a, vf32 b, vf32 c, vf32 d) { return !_kortestz_mask16_u8(_mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q), _mm512_cmp_ps_mask(c, d, _CMP_UNORD_Q)); }
+
+OP vi32 round_even(vf32 x) { return (vi32)_mm512_cvtps_epi32(x); }
+OP vi32 truncate_f32(vf32 x) { return (vi32)_mm512_cvttps_epi32(x); }
+OP vf64 low_to_f64(vi32 x) { return _mm512_cvtepi32_pd(_mm512_castsi512_si256(I(x))); }
+OP vf64 high_to_f64(vi32 x) { return _mm512_cvtepi32_pd(_mm512_extracti64x4_epi64(I(x), 1)); }
+OP vi32 truncate_f64(vf64 low, vf64 high) { return (vi32)_mm512_inserti64x4(_mm512_castsi256_si512(_mm512_cvttpd_epi32(low)), _mm512_cvttpd_epi32(high), 1); }
+
+OP vi64 multiply_even(vi32 a, vi32 b) { return (vi64)_mm512_mul_epi32(I(a), I(b)); }
+OP vi64 multiply_odd(vi32 a, vi32 b) { return multiply_even((vi32)odd_lanes_unsigned(a), (vi32)odd_lanes_unsigned(b)); }
+OP vi32 high_words(vi64 even, vi64 odd) { return (vi32)_mm512_mask_shuffle_epi32(I(odd), 0x5555, I(even), _MM_PERM_DDBB); }
+OP void store_low_words(void *p, vi64 x) { _mm256_storeu_si256(p, _mm512_cvtepi64_epi32(I(x))); }
+OP vi64 widen_i32(const void *p) { return (vi64)_mm512_cvtepi32_epi64(_mm256_loadu_si256(p)); }
+
+#define TILE_ROWS 6
+#define TILE_VECTORS 4
+#define DOT_DEPTH 4
+OP void store_dot_inputs(void *p, vi8 x) { store_i8(p, x); }
+OP vi32 load_dot_weights(const void *p) { return load_i32(p); }
+OP vi32 dot(vi32 sum, vi32 inputs, vi32 weights) { return (vi32)_mm512_dpbusd_epi32(I(sum), I(inputs), I(weights)); }
+OP vf32 multiply_add(vf32 sum, vf32 a, vf32 b) { return _mm512_fmadd_ps(a, b, sum); }

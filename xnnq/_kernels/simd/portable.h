@@ -1,0 +1,56 @@
+/* The baseline on any other little-endian CPU: GCC and Clang vector types alone. */
+#define CONVERT __builtin_convertvector
+
+typedef VECTOR(int8_t, 4) i8x4;
+typedef VECTOR(uint8_t, 4) u8x4;
+typedef VECTOR(int8_t, 8) i8x8;
+typedef VECTOR(int16_t, 8) i16x4;
+typedef VECTOR(int32_t, 8) i32x2;
+typedef VECTOR(int16_t, 32) i16x16;
+
+OP vi8 clamp_i8(vi8 x, vi8 low, vi8 high) { return SELECT((vi8)(x < low), low, SELECT((vi8)(x > high), high, x)); }
+OP vi8 clamp_u8(vi8 x, vi8 low, vi8 high) { return clamp_i8(x ^ INT8_MIN, low ^ INT8_MIN, high ^ INT8_MIN) ^ INT8_MIN; }
+OP vi32 min_i32(vi32 a, vi32 b) { return select_i32(a < b, a, b); }
+OP vi32 max_i32(vi32 a, vi32 b) { return select_i32(a > b, a, b); }
+OP vf32 min_f32(vf32 a, vf32 b) { return (vf32)select_i32(a < b, (vi32)a, (vi32)b); }
+OP vf32 max_f32(vf32 a, vf32 b) { return (vf32)select_i32(a > b, (vi32)a, (vi32)b); }
+OP vf64 min_f64(vf64 a, vf64 b) { return (vf64)SELECT((vi64)(a < b), (vi64)a, (vi64)b); }
+OP vf64 max_f64(vf64 a, vf64 b) { return (vf64)SELECT((vi64)(a > b), (vi64)a, (vi64)b); }
+OP int any_set(vi32 mask) { return (((vi64)mask)[0] | ((vi64)mask)[1]) != 0; }
+OP int any_nan(vf32 a, vf32 b, vf32 c, vf32 d) { return any_set(is_nan(a) | is_nan(b) | is_nan(c) | is_nan(d)); }
+
+OP vi32 clamp(vi32 x, int low, int high) { return min_i32(max_i32(x, splat_i32(low)), splat_i32(high)); }
+OP int32_t low_bytes(vi32 x) { return (int32_t)CONVERT(x, i8x4); }
+OP vi8 narrow(vi32 a, vi32 b, vi32 c, vi32 d, int low, int high) { return (vi8)(vi32){low_bytes(clamp(a, low, high)), low_bytes(clamp(b, low, high)), low_bytes(clamp(c, low, high)), low_bytes(clamp(d, low, high))}; }
+OP vi32 widen_i8(const void *p) { return CONVERT(AT(i8x4, p), vi32); }
+OP vi32 widen_u8(const void *p) { return CONVERT(AT(u8x4, p), vi32); }
+OP vi32 widen_i16(const void *p) { return CONVERT(AT(i16x4, p), vi32); }
+OP vi8 narrow_i8(vi32 a, vi32 b, vi32 c, vi32 d) { return narrow(a, b, c, d, INT8_MIN, INT8_MAX); }
+OP vi8 narrow_u8(vi32 a, vi32 b, vi32 c, vi32 d) { return narrow(a, b, c, d, 0, UINT8_MAX); }
+OP int64_t narrow_i16(vi32 x) { return (int64_t)CONVERT(clamp(x, INT16_MIN, INT16_MAX), i16x4); }
+OP void store_narrow_i16(void *p, vi32 a, vi32 b) { AT(vi64, p) = (vi64){narrow_i16(a), narrow_i16(b)}; }
+OP void store_low_bytes(void *p, vi32 x) { AT(int32_t, p) = low_bytes(x); }
+
+/* Adding 2^23 leaves no fraction bits, and a float that is larger has none to lose. */
+OP vf32 rounder(vf32 x) { return with_sign_f32((vf32)((x < 0x1p23f) & (x > -0x1p23f) & (vi32)splat_f32(0x1p23f)), x); }
+OP vi32 truncate_f32(vf32 x) { return CONVERT(max_f32(x, splat_f32(-0x1p31f)), vi32); }
+OP vi32 round_even(vf32 x) { return truncate_f32((x + rounder(x)) - rounder(x)); }
+OP vf64 low_to_f64(vi32 x) { return (vf64){x[0], x[1]}; }
+OP vf64 high_to_f64(vi32 x) { return (vf64){x[2], x[3]}; }
+OP vi32 truncate_f64(vf64 low, vf64 high) { return (vi32){low[0], low[1], high[0], high[1]}; }
+
+OP vi64 multiply_even(vi32 a, vi32 b) { return (vi64){(int64_t)a[0] * b[0], (int64_t)a[2] * b[2]}; }
+OP vi64 multiply_odd(vi32 a, vi32 b) { return (vi64){(int64_t)a[1] * b[1], (int64_t)a[3] * b[3]}; }
+OP vi32 high_words(vi64 even, vi64 odd) { return (vi32)(odd_lanes_unsigned((vi32)even) | (odd & ~(int64_t)0xffffffff)); }
+OP void store_low_words(void *p, vi64 x) { AT(i32x2, p) = CONVERT(x, i32x2); }
+OP vi64 widen_i32(const void *p) { return CONVERT(AT(i32x2, p), vi64); }
+
+/* An unsigned byte times a signed one fits 16 bits. */
+#define TILE_ROWS 4
+#define TILE_VECTORS 2
+#define DOT_DEPTH 2
+OP vi32 add_pairs(vi16 x) { return ((vi32)x >> 16) + ((vi32)((vu32)x << 16) >> 16); }
+OP void store_dot_inputs(void *p, vi8 x) { AT(i16x16, p) = CONVERT((vu8)x, i16x16); }
+OP vi32 load_dot_weights(const void *p) { return (vi32)CONVERT(AT(i8x8, p), vi16); }
+OP vi32 dot(vi32 sum, vi32 inputs, vi32 weights) { return sum + add_pairs((vi16)inputs * (vi16)weights); }
+OP vf32 multiply_add(vf32 sum, vf32 a, vf32 b) { return sum + a * b; }

@@ -1,0 +1,45 @@
+/* The baseline on x86-64. */
+#include <emmintrin.h>
+
+#define I(x) ((__m128i)(x))
+#define ZERO _mm_setzero_si128()
+
+OP vi32 bytes_on_top(const void *p) { return (vi32)_mm_unpacklo_epi16(ZERO, _mm_unpacklo_epi8(ZERO, _mm_cvtsi32_si128(AT(int32_t, p)))); }
+OP vi32 widen_i8(const void *p) { return bytes_on_top(p) >> 24; }
+OP vi32 widen_u8(const void *p) { return (vi32)((vu32)bytes_on_top(p) >> 24); }
+OP vi32 widen_i16(const void *p) { return (vi32)_mm_unpacklo_epi16(ZERO, _mm_loadl_epi64(p)) >> 16; }
+OP vi8 narrow_i8(vi32 a, vi32 b, vi32 c, vi32 d) { return (vi8)_mm_packs_epi16(_mm_packs_epi32(I(a), I(b)), _mm_packs_epi32(I(c), I(d))); }
+OP vi8 narrow_u8(vi32 a, vi32 b, vi32 c, vi32 d) { return (vi8)_mm_packus_epi16(_mm_packs_epi32(I(a), I(b)), _mm_packs_epi32(I(c), I(d))); }
+OP void store_narrow_i16(void *p, vi32 a, vi32 b) { _mm_storeu_si128(p, _mm_packs_epi32(I(a), I(b))); }
+OP void store_low_bytes(void *p, vi32 x) { AT(int32_t, p) = _mm_cvtsi128_si32(_mm_packus_epi16(_mm_packs_epi32(I(x & 0xff), ZERO), ZERO)); }
+
+OP vi8 clamp_u8(vi8 x, vi8 low, vi8 high) { return (vi8)_mm_min_epu8(_mm_max_epu8(I(x), I(low)), I(high)); }
+OP vi8 clamp_i8(vi8 x, vi8 low, vi8 high) { return clamp_u8(x ^ INT8_MIN, low ^ INT8_MIN, high ^ INT8_MIN) ^ INT8_MIN; }
+OP vi32 min_i32(vi32 a, vi32 b) { return select_i32(a < b, a, b); }
+OP vi32 max_i32(vi32 a, vi32 b) { return select_i32(a > b, a, b); }
+OP vf32 min_f32(vf32 a, vf32 b) { return _mm_min_ps(a, b); }
+OP vf32 max_f32(vf32 a, vf32 b) { return _mm_max_ps(a, b); }
+OP vf64 min_f64(vf64 a, vf64 b) { return _mm_min_pd(a, b); }
+OP vf64 max_f64(vf64 a, vf64 b) { return _mm_max_pd(a, b); }
+OP int any_nan(vf32 a, vf32 b, vf32 c, vf32 d) { return _mm_movemask_ps(_mm_or_ps(_mm_cmpunord_ps(a, b), _mm_cmpunord_ps(c, d))); }
+
+OP vi32 round_even(vf32 x) { return (vi32)_mm_cvtps_epi32(x); }
+OP vi32 truncate_f32(vf32 x) { return (vi32)_mm_cvttps_epi32(x); }
+OP vf64 low_to_f64(vi32 x) { return _mm_cvtepi32_pd(I(x)); }
+OP vf64 high_to_f64(vi32 x) { return _mm_cvtepi32_pd(_mm_unpackhi_epi64(I(x), I(x))); }
+OP vi32 truncate_f64(vf64 low, vf64 high) { return (vi32)_mm_unpacklo_epi64(_mm_cvttpd_epi32(low), _mm_cvttpd_epi32(high)); }
+
+/* SSE2 only multiplies unsigned words; the second term corrects for the signs. */
+OP vi64 multiply_even(vi32 a, vi32 b) { return (vi64)_mm_mul_epu32(I(a), I(b)) - ((vi64)(((a >> 31) & b) + ((b >> 31) & a)) << 32); }
+OP vi64 multiply_odd(vi32 a, vi32 b) { return multiply_even((vi32)odd_lanes_unsigned(a), (vi32)odd_lanes_unsigned(b)); }
+OP vi32 high_words(vi64 even, vi64 odd) { return (vi32)(odd_lanes_unsigned((vi32)even) | (odd & ~(int64_t)0xffffffff)); }
+OP void store_low_words(void *p, vi64 x) { _mm_storel_epi64(p, _mm_shuffle_epi32(I(x), 0x08)); }
+OP vi64 widen_i32(const void *p) { return (vi64)_mm_unpacklo_epi32(_mm_loadl_epi64(p), _mm_srai_epi32(_mm_loadl_epi64(p), 31)); }
+
+#define TILE_ROWS 4
+#define TILE_VECTORS 2
+#define DOT_DEPTH 2
+OP void store_dot_inputs(void *p, vi8 x) { _mm_storeu_si128(p, _mm_unpacklo_epi8(I(x), ZERO)); _mm_storeu_si128((__m128i *)p + 1, _mm_unpackhi_epi8(I(x), ZERO)); }
+OP vi32 load_dot_weights(const void *p) { return (vi32)_mm_srai_epi16(_mm_unpacklo_epi8(ZERO, _mm_loadl_epi64(p)), 8); }
+OP vi32 dot(vi32 sum, vi32 inputs, vi32 weights) { return sum + (vi32)_mm_madd_epi16(I(inputs), I(weights)); }
+OP vf32 multiply_add(vf32 sum, vf32 a, vf32 b) { return sum + a * b; }

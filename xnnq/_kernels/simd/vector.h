@@ -1,0 +1,78 @@
+/* Vector types, and the operations that GCC and Clang spell the same way on every CPU.
+   simd.pxd documents the vocabulary. The compiler's flags pick the instruction set. */
+#ifndef XNNQ_VECTOR_H
+#define XNNQ_VECTOR_H
+
+#include <stdint.h>
+
+/* Kernels specialise a loop by calling an inline function with constant arguments. */
+#undef CYTHON_INLINE
+#define CYTHON_INLINE inline __attribute__((always_inline))
+#define OP static inline __attribute__((always_inline))
+
+#if defined(XNNQ_VARIANT_avx512)
+#define VECTOR_BYTES 64
+#define INSTRUCTION_SET "avx512.h"
+#elif defined(XNNQ_VARIANT_avx2)
+#define VECTOR_BYTES 32
+#define INSTRUCTION_SET "avx2.h"
+#elif defined(__SSE2__) && !defined(XNNQ_PORTABLE)
+#define VECTOR_BYTES 16
+#define INSTRUCTION_SET "sse2.h"
+#else
+#define VECTOR_BYTES 16
+#define INSTRUCTION_SET "portable.h"
+#endif
+
+#define LANES (VECTOR_BYTES / 4)
+#define BLOCK (4 * LANES)
+
+/* Not __m512i: GCC 12 spills accumulators of that type in a product's inner loop. */
+#define VECTOR(type, bytes) type __attribute__((vector_size(bytes)))
+typedef VECTOR(int8_t, VECTOR_BYTES) vi8;
+typedef VECTOR(uint8_t, VECTOR_BYTES) vu8;
+typedef VECTOR(int16_t, VECTOR_BYTES) vi16;
+typedef VECTOR(int32_t, VECTOR_BYTES) vi32;
+typedef VECTOR(uint32_t, VECTOR_BYTES) vu32;
+typedef VECTOR(int64_t, VECTOR_BYTES) vi64;
+typedef VECTOR(uint64_t, VECTOR_BYTES) vu64;
+typedef VECTOR(float, VECTOR_BYTES) vf32;
+typedef VECTOR(double, VECTOR_BYTES) vf64;
+
+/* The value of `type` at an address of any alignment. */
+#define AT(type, p) (((struct __attribute__((packed, may_alias)) { type value; } *)(p))->value)
+
+OP vi8 load_i8(const void *p) { return AT(vi8, p); }
+OP vi32 load_i32(const void *p) { return AT(vi32, p); }
+OP vi64 load_i64(const void *p) { return AT(vi64, p); }
+OP vf32 load_f32(const void *p) { return AT(vf32, p); }
+OP vf64 load_f64(const void *p) { return AT(vf64, p); }
+OP void store_i8(void *p, vi8 x) { AT(vi8, p) = x; }
+OP void store_i32(void *p, vi32 x) { AT(vi32, p) = x; }
+OP void store_f32(void *p, vf32 x) { AT(vf32, p) = x; }
+
+/* Subtracting zero keeps the sign of -0.0; adding it would not. */
+OP vi8 splat_i8(int x) { return (int8_t)x - (vi8){0}; }
+OP vi32 splat_i32(int32_t x) { return x - (vi32){0}; }
+OP vi64 splat_i64(int64_t x) { return x - (vi64){0}; }
+OP vf32 splat_f32(float x) { return x - (vf32){0}; }
+OP vf64 splat_f64(double x) { return x - (vf64){0}; }
+OP vi32 splat_word(const void *p) { return splat_i32(AT(int32_t, p)); }
+
+OP vi32 equal_i32(vi32 a, vi32 b) { return a == b; }
+OP vi32 greater_i32(vi32 a, vi32 b) { return a > b; }
+OP vi32 is_nan(vf32 x) { return x != x; }
+#define SELECT(mask, yes, no) (((mask) & (yes)) | (~(mask) & (no)))
+OP vi32 select_i32(vi32 mask, vi32 yes, vi32 no) { return SELECT(mask, yes, no); }
+OP vi64 min_i64(vi64 a, vi64 b) { return SELECT((vi64)(a < b), a, b); }
+OP vi64 max_i64(vi64 a, vi64 b) { return SELECT((vi64)(a > b), a, b); }
+
+OP vf32 to_f32(vi32 x) { return __builtin_convertvector(x, vf32); }
+OP vf32 with_sign_f32(vf32 size, vf32 sign) { return (vf32)((vi32)size | ((vi32)sign & INT32_MIN)); }
+OP vf64 with_sign_f64(vf64 size, vf64 sign) { return (vf64)((vi64)size | ((vi64)sign & INT64_MIN)); }
+OP vi64 even_lanes_unsigned(vi32 x) { return (vi64)x & 0xffffffff; }
+OP vi64 odd_lanes_unsigned(vi32 x) { return (vi64)((vu64)x >> 32); }
+
+#include INSTRUCTION_SET
+
+#endif

@@ -1,0 +1,1 @@
+cdef int usable_threads(int requested) noexcept nogil

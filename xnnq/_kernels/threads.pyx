@@ -1,0 +1,61 @@
+"""How many threads parallel work may use."""
+from libc.stdlib cimport getenv
+
+
+cdef extern from * nogil:
+    """
+    #include <pthread.h>
+    #ifdef _OPENMP
+    #include <omp.h>
+    #define XNNQ_OPENMP 1
+    #else
+    #define XNNQ_OPENMP 0
+    #define omp_get_max_threads() 1
+    #define omp_get_num_procs() 1
+    #endif
+    """
+    bint XNNQ_OPENMP
+    int omp_get_max_threads()
+    int omp_get_num_procs()
+    int pthread_atfork(void (*before)() noexcept, void (*parent)() noexcept, void (*child)() noexcept)
+
+HAS_OPENMP = XNNQ_OPENMP
+
+cdef int chosen = 0
+cdef int initial_limit = omp_get_max_threads()
+cdef bint set_by_environment = getenv("OMP_NUM_THREADS") != NULL
+cdef bint forked = False
+
+
+cdef void note_fork() noexcept nogil:
+    # libgomp's workers do not survive a fork, and a child that waits for them hangs. Any library in
+    # the parent may have started them, so every forked child stays on one thread.
+    global forked
+    forked = True
+
+
+pthread_atfork(NULL, NULL, note_fork)
+
+
+cdef int usable_threads(int requested) noexcept nogil:
+    # `requested` is one runtime's own count, or 0 for the process-wide one.
+    cdef int limit = omp_get_max_threads()
+    if forked or not XNNQ_OPENMP:
+        return 1
+    if requested == 0:
+        requested = chosen
+    if limit != initial_limit:  # changed since import, as threadpoolctl does
+        return min(requested, limit) if requested else limit
+    if requested:
+        return requested
+    return limit if set_by_environment else min(limit, omp_get_num_procs())
+
+
+def choose(int count):
+    """Set the process-wide count; 0 restores the default."""
+    global chosen
+    chosen = count
+
+
+def current():
+    return usable_threads(0)

@@ -1,0 +1,17 @@
+"""The CPU variants and the kernel modules. setup.py reads this file too, so it imports nothing."""
+
+_X86_64_V3 = ("avx2", "fma", "f16c", "bmi", "bmi2")
+_X86_64_V4 = (*_X86_64_V3, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
+
+# Best first. Each feature is both a -m flag of the compiler and a name from cpu.features().
+VARIANTS: dict[str, tuple[str, ...]] = {
+    "avx512": (*_X86_64_V4, "avx512vnni", "avx512vbmi"),
+    "avx2": _X86_64_V3,
+    "baseline": (),
+}
+
+# Compiled once for each variant, as <variant>/<module>.
+VECTOR_MODULES = ("binary", "convert", "multiplier", "product_float", "product_int8")
+
+# Compiled once, for the baseline.
+COMMON_MODULES = ("cpu", "elementwise", "scheduler", "threads", "tiling")

@@ -1,0 +1,110 @@
+"""Runs two versions of a model side by side."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, first_where
+from ..errors import InvalidParameterError
+from ..graph import Graph, Node, Value
+from ..pipeline.batches import (
+    each_batch,
+    live_nodes,
+    naming_batch,
+    observer,
+    require_graph,
+    runs_of,
+)
+from ..targets import TargetLike
+from ..tensor import QTensor, Tensor
+from ..tensor.types import same_quantization
+from .error_sums import ErrorSums
+from .report import Report
+
+_OP = "compare"
+
+
+def compare(
+    reference: Graph, candidate: Graph, batches: Any, *, target: TargetLike = None
+) -> Report:
+    """Report the error of `candidate` that has built up after each layer of `reference`.
+
+    Layers are matched by name, and outputs by position. `target` is the candidate's; the reference
+    runs with its own. `batches` is as in `calibrate`.
+    """
+    require_graph(_OP, "reference", reference)
+    require_graph(_OP, "candidate", candidate)
+    layers = _matching_layers(reference, candidate)
+    runtimes = observer(reference), observer(candidate, target)
+    inputs = list(zip(reference.inputs.values(), candidate.inputs.values(), strict=True))
+    sums = {node: ErrorSums() for node in layers}
+    runs = 0
+    for index, batch in enumerate(each_batch(_OP, batches)):
+        with naming_batch(_OP, index):
+            for arguments in runs_of(reference, batch):
+                feeds = [_for_both(pair, a) for pair, a in zip(inputs, arguments, strict=True)]
+                for runtime in runtimes:
+                    runtime.reset()
+                expected, actual = (
+                    runtime.run(*(feed[side] for feed in feeds))
+                    for side, runtime in enumerate(runtimes)
+                )
+                for node, name in layers.items():
+                    sums[node].add(*_reals(node.name, expected[node.name], actual[name]))
+                runs += 1
+    if runs == 0:
+        raise InvalidParameterError(f"{_OP}: batches holds 0 cases, and needs at least 1")
+    return Report({"name": node.name, "op": node.op, **sums[node].metrics()} for node in layers)
+
+
+def _matching_layers(reference: Graph, candidate: Graph) -> dict[Node, str]:
+    """The reference's nodes that have a counterpart, each with that value's name."""
+    if len(reference.inputs) != len(candidate.inputs):
+        raise InvalidParameterError(
+            f"{_OP}: the candidate has {len(candidate.inputs)} inputs, "
+            f"and must have {len(reference.inputs)} like the reference"
+        )
+    names = {node.name: node.name for node in live_nodes(candidate)}
+    if len(reference.outputs) == len(candidate.outputs):
+        for ours, theirs in zip(
+            reference.outputs.values(), candidate.outputs.values(), strict=True
+        ):
+            if theirs.allocation != "static":
+                names.setdefault(ours.name, theirs.name)
+    layers = {node: names[node.name] for node in live_nodes(reference) if node.name in names}
+    if not layers:
+        raise InvalidParameterError(f"{_OP}: the graphs share 0 layer names, and need at least 1")
+    return layers
+
+
+def _for_both(inputs: Sequence[Value], argument: Tensor) -> list[Tensor]:
+    """Codes go as they are to a graph that takes them, and as real values to the other."""
+    for value in inputs:
+        type = value.type
+        if (
+            type.is_quantized
+            and isinstance(argument, np.ndarray)
+            and argument.dtype == type.storage
+        ):
+            argument = QTensor(argument, type.scale, type.zero_point, axis=type.axis)
+    if not isinstance(argument, QTensor):
+        return [argument, argument]
+    return [
+        argument if same_quantization(argument.type, value.type) else argument.dequantize()
+        for value in inputs
+    ]
+
+
+def _reals(name: str, expected: Tensor, actual: Tensor) -> list[Array]:
+    if expected.shape != actual.shape:
+        raise InvalidParameterError(
+            f"{name!r} has shape {actual.shape} in the candidate, and must have {expected.shape}"
+        )
+    both = [np.asarray(tensor, np.float64) for tensor in (expected, actual)]
+    for reals in both:
+        if not np.isfinite(reals).all():
+            raise InvalidParameterError(
+                f"{name!r} holds {first_where(reals, ~np.isfinite(reals))}, and must be finite"
+            )
+    return both

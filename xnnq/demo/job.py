@@ -1,0 +1,51 @@
+"""Calibrate, quantize, run both models, and print what changed."""
+
+from timeit import repeat
+
+import numpy as np
+
+from .. import _kernels
+from ..analysis import Report, compare
+from ..graph import Graph
+from ..graph.values import constant_data
+from ..pipeline import calibrate, quantize_graph
+from ..settings import get_num_threads
+from ..tensor import Tensor
+from .model import Digits, load_digits, load_network
+
+
+def run_demo() -> None:
+    digits, network = load_digits(), load_network()
+    quantized = quantize_graph(network, calibrate(network, digits.training_images))
+    print(
+        f"A residual network on the UCI handwritten digits (Alpaydin and Kaynak, CC BY 4.0).\n"
+        f"Calibrated on the {len(digits.training_images)} training digits, "
+        f"and tested on {len(digits.test_images)} that training left out.\n"
+    )
+    print(Report([_measure("float32", network, digits), _measure("int8", quantized, digits)]))
+    print("\nThe int8 model's error after each layer:\n")
+    print(compare(network, quantized, digits.test_images))
+    print(f"\nCPU variant: {_kernels.variant}; threads: {get_num_threads()}")
+
+
+def _measure(label: str, graph: Graph, digits: Digits) -> dict[str, str]:
+    runtime = graph.compile()
+
+    def logits() -> Tensor:
+        result: Tensor = runtime.run(digits.test_images)["logits"]
+        return result
+
+    accuracy = np.mean(np.asarray(logits()).argmax(axis=1) == digits.test_labels)
+    seconds = min(repeat(logits, number=5, repeat=20)) / 5
+    return {
+        "model": label,
+        "accuracy": f"{accuracy:.1%}",
+        "size": f"{_parameter_nbytes(graph) / 1000:.1f} kB",
+        "speed": f"{len(digits.test_images) / seconds:,.0f} digits/s",
+    }
+
+
+def _parameter_nbytes(graph: Graph) -> int:
+    constants = {v for node in graph.nodes for v in node.inputs if constant_data(v) is not None}
+    scales = [value.type.scale for value in constants if value.type.is_quantized]
+    return sum(value.type.nbytes for value in constants) + sum(int(s.nbytes) for s in scales)

@@ -1,0 +1,75 @@
+"""A real multiplier as a pair of integers, and multiplying by such a pair."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _kernels
+from ..arrays import Array, as_floats, as_integers, first_where, require_choice, require_range
+from ..errors import InvalidParameterError
+from .broadcasting import apply, apply_for_pair
+
+INT32_MAX = 2**31 - 1
+MIN_SHIFT = -31
+MAX_SHIFT = 30
+MAX_Q15_SHIFT = 7
+
+
+def quantize_multiplier(
+    real: ArrayLike, *, out: tuple[Array, Array] | None = None
+) -> tuple[Any, Any]:
+    """Return int32 (multiplier, shift), where real ≈ multiplier * 2**(shift - 31).
+
+    `real` is read as float64. Anything that rounds to less than 2**-32 in size gives (0, 0).
+    """
+    op = "quantize_multiplier"
+    reals = as_floats(op, "real", real, np.float64)
+    finite = np.isfinite(reals)
+    if not finite.all():
+        raise InvalidParameterError(
+            f"{op}: real is {first_where(reals, ~finite)}, and must be finite"
+        )
+    kernel = _kernels.multiplier.QuantizeMultiplier
+    return apply_for_pair(op, kernel, [reals], (np.int32, np.int32), out)
+
+
+def multiply_by_quantized_multiplier(
+    x: ArrayLike,
+    multiplier: ArrayLike,
+    shift: ArrayLike,
+    *,
+    rounding: str = "double",
+    out: Array | None = None,
+) -> Any:
+    """Return x * multiplier * 2**(shift - 31), rounded and saturated to int32.
+
+    "double" rounds the product (ties up), then the right shift (ties away from zero), and
+    "double_up" takes both ties up. "single" rounds once, ties up. "q15" does so after rounding the
+    multiplier to 15 bits, and takes an x of up to 48 bits.
+    """
+    op = "multiply_by_quantized_multiplier"
+    require_choice(op, "rounding", rounding, ("double", "double_up", "single", "q15"))
+    multipliers = as_integers(op, "multiplier", multiplier, np.int32)
+    shifts = as_integers(op, "shift", shift, np.int32)
+    why = f" for {rounding} rounding"
+    require_range(op, "shift", shifts, MIN_SHIFT, largest_shift(rounding), why)
+    if rounding in ("single", "q15"):
+        require_range(op, "multiplier", multipliers, 0, INT32_MAX, why)
+    if rounding == "q15":
+        wide = as_integers(op, "x", x, np.int64)
+        require_range(op, "x", wide, -(2**47), 2**47 - 1, why)
+        inputs = [wide, round_to_15_bits(multipliers), shifts]
+        return apply(op, _kernels.multiplier.MultiplyWide, inputs, np.int32, out)
+    inputs = [as_integers(op, "x", x, np.int32), multipliers, shifts]
+    return apply(
+        op, lambda loops: _kernels.multiplier.Multiply(loops, rounding), inputs, np.int32, out
+    )
+
+
+def largest_shift(rounding: str) -> int:
+    return MAX_Q15_SHIFT if rounding == "q15" else MAX_SHIFT
+
+
+def round_to_15_bits(multipliers: Array) -> Array:
+    return np.asarray(np.minimum(((multipliers >> 15) + 1) >> 1, 32767), np.int32)

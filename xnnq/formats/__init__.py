@@ -1,0 +1,5 @@
+"""Model files."""
+
+from .tflite_import import load
+
+__all__ = ["load"]

@@ -1,0 +1,7 @@
+"""The public operators. On tensors they compute at once; given a Value, they add a node."""
+
+from .binary import add
+from .convert import dequantize, quantize
+from .layers import fully_connected
+
+__all__ = ["add", "dequantize", "fully_connected", "quantize"]

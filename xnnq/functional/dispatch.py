@@ -1,0 +1,58 @@
+"""Computes an operator now, or adds it to the graph of its arguments."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from ..arrays import Array, as_floats
+from ..errors import InvalidParameterError
+from ..graph import Value
+from ..graph.eager import compute
+from ..ops.base import Operator
+from ..targets import TargetLike, rules_of
+from ..tensor import DType, QTensor, Tensor, TensorType, as_tensor, type_of
+
+TensorLike = ArrayLike | QTensor | Value
+Argument = Tensor | Value
+
+_FLOATS = (DType.fp32, DType.fp16, DType.bf16)
+
+
+def as_argument(op: str, name: str, value: object, beside: Argument | None = None) -> Argument:
+    """Lists and Python numbers have no dtype of their own, and follow a float tensor `beside`."""
+    if isinstance(value, Value | QTensor):
+        return value
+    if beside is not None and is_untyped(value):
+        type = type_of_argument(beside)
+        if type.dtype in _FLOATS:
+            return as_floats(op, name, value, type.storage)
+    return as_tensor(op, name, value)
+
+
+def is_untyped(value: object) -> bool:
+    return isinstance(value, int | float | list | tuple)
+
+
+def type_of_argument(argument: Argument) -> TensorType:
+    return argument.type if isinstance(argument, Value) else type_of(argument)
+
+
+def apply(
+    operator: Operator,
+    arguments: Sequence[Any],
+    target: TargetLike,
+    out: Array | None,
+    name: str | None,
+) -> Sequence[Any]:
+    for argument in arguments:
+        if isinstance(argument, Value) and argument._graph is not None:
+            if target is not None:
+                raise InvalidParameterError(
+                    f"{operator.name}: target is {target!r}, and must be left out beside a Value; "
+                    f"give it to Graph or compile"
+                )
+            if out is not None:
+                raise InvalidParameterError(f"{operator.name}: out must be left out beside a Value")
+            return argument._graph._add_node(operator, arguments, name)
+    return compute(operator, arguments, rules_of(target), out)

@@ -1,0 +1,35 @@
+"""Operators with weights."""
+
+from typing import Any
+
+from ..arrays import Array, as_floats
+from ..ops.fully_connected import FullyConnected
+from ..ops.output import Activation, output_options
+from ..targets import TargetLike
+from .dispatch import TensorLike, apply, as_argument, is_untyped
+
+
+def fully_connected(
+    x: TensorLike,
+    weights: TensorLike,
+    bias: TensorLike | None = None,
+    *,
+    scale: float | None = None,
+    zero_point: int | None = None,
+    activation: Activation = None,
+    target: TargetLike = None,
+    out: Array | None = None,
+    name: str | None = None,
+) -> Any:
+    """Return x @ weights.T + bias, for x [..., in] and weights [out, in].
+
+    A quantized x gives a result of its own dtype, and needs the output's `scale`. Its bias is real
+    values, or int32 codes at input scale * weight scale.
+    """
+    op = "fully_connected"
+    operator = FullyConnected(output_options(op, scale, zero_point, activation))
+    first = as_argument(op, "x", as_floats(op, "x", x) if is_untyped(x) else x)
+    arguments = [first, as_argument(op, "weights", weights, first)]
+    if bias is not None:
+        arguments.append(as_argument(op, "bias", bias, first))
+    return apply(operator, arguments, target, out, name)[0]

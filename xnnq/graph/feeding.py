@@ -1,0 +1,67 @@
+"""Matches the arguments of a run to a graph's inputs, and converts them to stored elements."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ..arrays import Array, as_array, as_floats, as_integers, dense, first_where, is_float
+from ..errors import InvalidParameterError
+from ..ops.convert import Quantize
+from ..targets import Rules
+from ..tensor import DType, QTensor, data_of
+from ..tensor.types import Lengths, same_quantization, shapes_fit
+from .eager import compute
+from .values import Value
+
+
+def in_order(op: str, inputs: Sequence[Value], arguments: Sequence[object]) -> Sequence[object]:
+    """One argument for each input, from arguments in order or from one dict."""
+    given = arguments[0] if len(arguments) == 1 else None
+    if type(given) is not np.ndarray and isinstance(given, Mapping):
+        names = [value.name for value in inputs]
+        if set(given) != set(names):
+            raise InvalidParameterError(f"{op}: got the inputs {list(given)}, and needs {names}")
+        return [given[name] for name in names]
+    if len(arguments) != len(inputs):
+        raise InvalidParameterError(
+            f"{op}: got {len(arguments)} inputs, and needs {len(inputs)}: "
+            f"{[value.name for value in inputs]}"
+        )
+    return arguments
+
+
+def stored_elements(op: str, value: Value, argument: object, rules: Rules) -> Array:
+    type, name = value.type, f"input {value.name!r}"
+    if isinstance(argument, QTensor):
+        if not same_quantization(argument.type, type):
+            way_out = "xnnq.quantize converts it" if type.is_quantized else "dequantize it first"
+            raise InvalidParameterError(
+                f"{op}: {name} is {argument.type}, and must be {type}; {way_out}"
+            )
+        return data_of(argument)
+    array = as_array(op, name, argument)
+    if array.dtype == type.storage:
+        return dense(array)
+    if type.dtype == DType.int32:
+        return dense(as_integers(op, name, argument, np.int32))
+    # Integers are more likely codes than real values, unless they come without a dtype.
+    if not is_float(array) and (type.is_quantized or hasattr(argument, "dtype")):
+        codes = f", or {type.storage} codes" if type.is_quantized else ""
+        raise InvalidParameterError(f"{op}: {name} is {array.dtype}, and must be floats{codes}")
+    if not type.is_quantized:
+        return dense(as_floats(op, name, array, type.storage))
+    require_shape(op, value, array.shape)
+    reals = as_floats(op, name, array)
+    try:
+        return data_of(compute(Quantize(type.with_shape(reals.shape)), [reals], rules)[0])
+    except InvalidParameterError:
+        raise InvalidParameterError(
+            f"{op}: {name} holds {first_where(reals, np.isnan(reals))}, which no code stands for"
+        ) from None
+
+
+def require_shape(op: str, value: Value, shape: Lengths) -> None:
+    if not shapes_fit(value.shape, shape):
+        raise InvalidParameterError(
+            f"{op}: input {value.name!r} has shape {shape}, and must have shape {value.shape}"
+        )

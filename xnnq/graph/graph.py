@@ -1,0 +1,185 @@
+"""Graph: a model under construction."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from itertools import count
+
+from numpy.typing import ArrayLike
+
+from ..arrays import frozen
+from ..errors import InvalidParameterError
+from ..ops.base import Operand, Operator
+from ..targets import Target, TargetLike, as_target
+from ..tensor import DType, QTensor, Tensor, TensorType, as_tensor, data_of, type_of
+from ..tensor.types import same_quantization, shapes_fit
+from .runtime import MAX_WORKSPACE, Runtime
+from .values import Node, Value, naming_node, operands_of
+
+
+class Graph:
+    """Declare inputs, pass their Values to operators, name the outputs, and compile.
+
+    `target` is the default for `compile`.
+    """
+
+    def __init__(self, target: TargetLike = None) -> None:
+        self._target = as_target(target)
+        self._values: dict[str, Value] = {}
+        self._inputs: dict[str, Value] = {}
+        self._outputs: dict[str, Value] = {}
+        self._states: list[Value] = []
+        self._updates: dict[Value, Value] = {}
+        self._nodes: list[Node] = []
+
+    @property
+    def target(self) -> Target:
+        return self._target
+
+    @property
+    def inputs(self) -> dict[str, Value]:
+        return dict(self._inputs)
+
+    @property
+    def outputs(self) -> dict[str, Value]:
+        return dict(self._outputs)
+
+    @property
+    def nodes(self) -> list[Node]:
+        """In the order in which they run. Each has .name, .op, .inputs and .outputs."""
+        return list(self._nodes)
+
+    def input(
+        self,
+        name: str,
+        shape: Iterable[int | None],
+        dtype: DType | str = "fp32",
+        *,
+        scale: ArrayLike | None = None,
+        zero_point: ArrayLike | None = None,
+        axis: int | None = None,
+    ) -> Value:
+        """Declare an input. A length of None is taken from the data of each run."""
+        self._require_new("input", name)
+        type = TensorType(dtype, shape, scale, zero_point, axis=axis, _op=f"input {name!r}")
+        self._inputs[name] = self._values[name] = Value(self, name, type, "external")
+        return self._inputs[name]
+
+    def constant(self, tensor: ArrayLike | QTensor, *, name: str | None = None) -> Value:
+        """Hold a copy of `tensor`."""
+        name = self._unused_name("constant", len(self._values)) if name is None else name
+        return self._hold("constant", name, tensor, "static")
+
+    def state(self, name: str, initial: ArrayLike | QTensor) -> Value:
+        """Declare a tensor that is kept between runs. See `update`."""
+        self._states.append(self._hold("state", name, initial, "persistent"))
+        return self._states[-1]
+
+    def update(self, state: Value, value: Value) -> None:
+        """Make `value` the next content of `state`, once a run has ended."""
+        self._require_own("update", state)
+        self._require_own("update", value)
+        if state.allocation != "persistent":
+            raise InvalidParameterError(f"update: {state!r} must be a value from Graph.state")
+        if state in self._updates:
+            raise InvalidParameterError(
+                f"update: {state.name!r} is already updated by {self._updates[state].name!r}, "
+                f"and can have only 1 update"
+            )
+        if not (same_quantization(state.type, value.type) and shapes_fit(state.shape, value.shape)):
+            raise InvalidParameterError(
+                f"update: {value.name!r} is {value.type}, and must be {state.type} "
+                f"like the state {state.name!r}"
+            )
+        self._updates[state] = value
+
+    def output(self, name: str, value: Value) -> None:
+        """Have each run return `value` under `name`."""
+        _require_name("output", name)
+        self._require_own("output", value)
+        if name in self._outputs:
+            raise InvalidParameterError(f"output: the name {name!r} is taken, and must be unique")
+        self._outputs[name] = value
+        if value.allocation == "workspace":
+            value._allocation = "external"
+
+    def compile(
+        self,
+        target: TargetLike = None,
+        threads: int | None = None,
+        *,
+        max_workspace: int = MAX_WORKSPACE,
+    ) -> Runtime:
+        """Prepare to run with a target's arithmetic. Later changes to the graph do not apply."""
+        if not self._outputs and not self._updates:
+            raise InvalidParameterError("compile: the graph has 0 outputs, and needs at least 1")
+        return Runtime(self, self._outputs, target, threads, max_workspace)
+
+    def __str__(self) -> str:
+        labels = {"external": "input", "persistent": "state", "static": "constant"}
+        computed = {value for node in self._nodes for value in node.outputs}
+        lines = [
+            *(f"{labels[v.allocation]} {v.name}: {v.type}" for v in self._values.values()
+              if v not in computed),
+            *map(repr, self._nodes),
+            *(f"update {state.name} = {value.name}" for state, value in self._updates.items()),
+            *(f"output {name} = {value.name}" for name, value in self._outputs.items()),
+        ]  # fmt: skip
+        return "\n  ".join([f"Graph for {self._target}", *lines])
+
+    def __repr__(self) -> str:
+        return (
+            f"<Graph of {len(self._nodes)} nodes for {self._target}, "
+            f"from {list(self._inputs)} to {list(self._outputs)}>"
+        )
+
+    def _add_node(
+        self, operator: Operator, arguments: Sequence[Value | Tensor], name: str | None = None
+    ) -> tuple[Value, ...]:
+        """Tensors become constants. A refused node leaves the graph as it was."""
+        name = self._unused_name(operator.name, len(self._nodes)) if name is None else name
+        self._require_new(operator.name, name)
+        with naming_node(name):
+            operands = [self._operand(operator.name, argument) for argument in arguments]
+            operator.validate(operands)
+            types = operator.infer([operand.type for operand in operands])
+        outputs = []
+        for index, type in enumerate(types):
+            own_name = self._unused_name(name, index) if index else name
+            outputs.append(self._values.setdefault(own_name, Value(self, own_name, type)))
+        inputs = [a if isinstance(a, Value) else self.constant(a) for a in arguments]
+        self._nodes.append(Node(operator, tuple(inputs), tuple(outputs)))
+        return tuple(outputs)
+
+    def _operand(self, op: str, argument: Value | Tensor) -> Operand:
+        if not isinstance(argument, Value):
+            return Operand(type_of(argument), data_of(argument))
+        self._require_own(op, argument)
+        return operands_of([argument])[0]
+
+    def _hold(self, op: str, name: str, tensor: object, allocation: str) -> Value:
+        self._require_new(op, name)
+        held = as_tensor(op, repr(name), tensor)
+        self._values[name] = Value(self, name, type_of(held), allocation, frozen(data_of(held)))
+        return self._values[name]
+
+    def _unused_name(self, stem: str, first: int) -> str:
+        return next(f"{stem}_{n}" for n in count(first) if f"{stem}_{n}" not in self._values)
+
+    def _require_new(self, op: str, name: str) -> None:
+        _require_name(op, name)
+        if name in self._values:
+            raise InvalidParameterError(f"{op}: the name {name!r} is taken, and must be unique")
+
+    def _require_own(self, op: str, value: object) -> None:
+        if not isinstance(value, Value):
+            raise InvalidParameterError(
+                f"{op}: got a {type(value).__name__}, and needs a Value; see Graph.constant"
+            )
+        if value._graph is not self:
+            raise InvalidParameterError(f"{op}: {value!r} belongs to another graph")
+
+
+def _require_name(op: str, name: object) -> None:
+    if not isinstance(name, str) or not name:
+        raise InvalidParameterError(f"{op}: the name is {name!r}, and must be a non-empty string")

@@ -1,0 +1,123 @@
+"""Runtime: a compiled graph, with its workspace and its state."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..arrays import Array, Shape, aligned_empty, as_integer, dense
+from ..errors import InvalidParameterError, UnsupportedError
+from ..settings import as_thread_count
+from ..targets import Target, TargetLike, as_target, rules_of
+from ..tensor import tensor_from
+from .feeding import in_order, require_shape, stored_elements
+from .planner import Plan, Planner
+from .values import Value
+
+if TYPE_CHECKING:
+    from .graph import Graph
+
+MAX_WORKSPACE = 4 * 2**30
+_MAX_PLANS = 32
+
+
+class Runtime:
+    """Made by `Graph.compile`. Threads may share one; their runs take turns."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        outputs: Mapping[str, Value],
+        target: TargetLike = None,
+        threads: int | None = None,
+        max_workspace: int = MAX_WORKSPACE,
+    ) -> None:
+        self._target = graph.target if target is None else as_target(target)
+        self._rules = rules_of(self._target)
+        self._threads = as_thread_count("compile", threads)
+        self._max_workspace = as_integer("compile", "max_workspace", max_workspace)
+        self._inputs = list(graph.inputs.values())
+        self._storage = [value.type.storage for value in self._inputs]
+        self._output_names = list(outputs)
+        self._states = list(graph._states)
+        updates = [graph._updates.get(state, state) for state in self._states]
+        self._planner = Planner(
+            graph.nodes, [*self._inputs, *self._states], [*outputs.values(), *updates], self._rules
+        )
+        self._plans: dict[tuple[Shape, ...], Plan] = {}
+        self._workspace = aligned_empty((0,))
+        self._lock = threading.Lock()
+        # A run reads one copy of the state and writes the other, so a refused run changes nothing.
+        self._next_state = [np.empty(state.shape, state.type.storage) for state in self._states]
+        self._state: list[Array] = []
+        self.reset()
+        shapes = tuple(value.shape for value in self._inputs)
+        if not any(None in shape for shape in shapes):
+            self._plan_for(shapes)
+
+    @property
+    def target(self) -> Target:
+        return self._target
+
+    @property
+    def workspace_nbytes(self) -> int:
+        """The memory held for intermediate values. It grows with the inputs, and never shrinks."""
+        return self._workspace.nbytes
+
+    def run(self, *inputs: object) -> dict[str, Any]:
+        """Run on the inputs, given in order or as one dict, and return the outputs by name.
+
+        A quantized input takes a QTensor with its parameters, real values, or codes of exactly its
+        storage dtype.
+        """
+        arguments = in_order("run", self._inputs, inputs)
+        buffers = [
+            dense(argument)
+            if type(argument) is np.ndarray and argument.dtype is storage
+            else stored_elements("run", value, argument, self._rules)
+            for value, storage, argument in zip(
+                self._inputs, self._storage, arguments, strict=False
+            )
+        ]
+        shapes = tuple([buffer.shape for buffer in buffers])
+        with self._lock:
+            plan = self._plans.get(shapes) or self._plan_for(shapes)
+            types = plan.output_types[: len(self._output_names)]
+            results = [np.empty(type.shape, type.storage) for type in types]
+            plan.run(
+                [*buffers, *self._state, *results, *self._next_state, self._workspace],
+                self._threads,
+            )
+            self._state, self._next_state = self._next_state, self._state
+        return dict(zip(self._output_names, map(tensor_from, results, types), strict=False))
+
+    def reset(self) -> None:
+        """Put every state back to its initial value."""
+        with self._lock:
+            self._state = [np.array(state._data) for state in self._states]
+
+    def _plan_for(self, shapes: tuple[Shape, ...]) -> Plan:
+        for value, shape in zip(self._inputs, shapes, strict=True):
+            require_shape("run", value, shape)
+        plan = self._planner.plan([*shapes, *(state.shape for state in self._states)])
+        updates = plan.output_types[len(self._output_names) :]
+        for state, update in zip(self._states, updates, strict=True):
+            if update.shape != state.shape:
+                raise InvalidParameterError(
+                    f"run: the update of state {state.name!r} has shape {update.shape}, "
+                    f"and must have shape {state.shape}"
+                )
+        if plan.workspace_nbytes > self._max_workspace:
+            raise UnsupportedError(
+                f"the graph needs a workspace of {plan.workspace_nbytes} bytes, and the limit is "
+                f"{self._max_workspace}; compile(max_workspace=) raises it"
+            )
+        if plan.workspace_nbytes > self._workspace.nbytes:
+            self._workspace = aligned_empty((plan.workspace_nbytes,))
+        if len(self._plans) == _MAX_PLANS:
+            del self._plans[next(iter(self._plans))]
+        self._plans[shapes] = plan
+        return plan

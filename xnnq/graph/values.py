@@ -1,0 +1,115 @@
+"""The parts of a graph: values, and the nodes that compute them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NoReturn
+
+from ..arrays import Array
+from ..errors import XnnqError
+from ..ops.base import Operand, Operator
+from ..tensor import DType, TensorType
+from ..tensor.types import Lengths
+
+if TYPE_CHECKING:
+    from .graph import Graph
+
+
+class Value:
+    """A tensor in a graph. Operators that are given one add a node instead of computing."""
+
+    __array_ufunc__ = None
+
+    def __init__(
+        self,
+        graph: Graph | None,
+        name: str,
+        type: TensorType,
+        allocation: str = "workspace",
+        data: Array | None = None,
+    ) -> None:
+        self._graph = graph
+        self._name = name
+        self._type = type
+        self._allocation = allocation
+        self._data = data  # a constant's elements, or a state's initial ones
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def type(self) -> TensorType:
+        return self._type
+
+    @property
+    def dtype(self) -> DType:
+        return self._type.dtype
+
+    @property
+    def shape(self) -> Lengths:
+        return self._type.shape
+
+    @property
+    def allocation(self) -> str:
+        """Where it lives: "static", "external", "persistent" or "workspace"."""
+        return self._allocation
+
+    def __array__(self, *arguments: object, **options: object) -> NoReturn:
+        raise TypeError(f"the Value {self._name!r} has no elements until its graph runs")
+
+    def __repr__(self) -> str:
+        return f"Value({self._name!r}, {self._type})"
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    operator: Operator
+    inputs: tuple[Value, ...]
+    outputs: tuple[Value, ...]
+
+    @property
+    def name(self) -> str:
+        return self.outputs[0].name
+
+    @property
+    def op(self) -> str:
+        return self.operator.name
+
+    def __repr__(self) -> str:
+        outputs = ", ".join(f"{value.name}: {value.type}" for value in self.outputs)
+        return f"{outputs} = {self.op}({', '.join(value.name for value in self.inputs)})"
+
+
+def constant_data(value: Value) -> Array | None:
+    return value._data if value._allocation == "static" else None
+
+
+def operands_of(values: Iterable[Value]) -> list[Operand]:
+    return [Operand(value.type, constant_data(value)) for value in values]
+
+
+def nodes_needed_for(nodes: Sequence[Node], results: Iterable[Value]) -> list[Node]:
+    needed = set(results)
+    kept = []
+    for node in reversed(nodes):
+        if not needed.isdisjoint(node.outputs):
+            needed.update(node.inputs)
+            kept.append(node)
+    return kept[::-1]
+
+
+def at_node(message: object, name: str) -> str:
+    """An eager call's node has no name."""
+    return f"{message} (at node {name!r})" if name else str(message)
+
+
+@contextmanager
+def naming_node(name: str) -> Iterator[None]:
+    try:
+        yield
+    except XnnqError as error:
+        error.args = (at_node(error, name),)
+        raise

@@ -1,0 +1,1 @@
+"""Operators. Each is defined once, and serves eager calls and graphs alike."""

@@ -1,0 +1,67 @@
+"""The part of a definition that describes an output: its quantization and its activation."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import as_floats, as_integer
+from ..errors import InvalidParameterError
+from ..targets import Rules
+from ..tensor import DType, TensorType
+from ..tensor.types import Lengths, checked_single_scale
+from .convert import quantize_now
+
+Activation = str | tuple[float, float] | None
+
+UNBOUNDED = (-math.inf, math.inf)
+_NAMED_BOUNDS = {"relu": (0.0, math.inf), "relu6": (0.0, 6.0)}
+
+
+class OutputOptions(NamedTuple):
+    scale: float | None = None
+    zero_point: int | None = None
+    bounds: tuple[float, float] = UNBOUNDED  # of the real values
+
+    def type(self, op: str, dtype: DType, shape: Lengths) -> TensorType:
+        return TensorType(dtype, shape, self.scale, self.zero_point, _op=op)
+
+    def with_parameters(self, scale: float, zero_point: int) -> "OutputOptions":
+        return self._replace(scale=scale, zero_point=zero_point)
+
+
+def output_options(op: str, scale: object, zero_point: object, activation: Any) -> OutputOptions:
+    if scale is None and zero_point is not None:
+        raise InvalidParameterError(f"{op}: zero_point is {zero_point!r}, and needs a scale")
+    return OutputOptions(
+        None if scale is None else checked_single_scale(op, scale),
+        None if zero_point is None else as_integer(op, "zero_point", zero_point),
+        UNBOUNDED if activation is None else _activation_bounds(op, activation),
+    )
+
+
+def code_bounds(bounds: tuple[float, float], output: TensorType, rules: Rules) -> tuple[int, int]:
+    """The least and the greatest code that an activation lets through."""
+    reals = np.array(bounds, np.float32)
+    type = output.with_shape((2,))
+    if rules.activation_bounds == "divide_offset_first":
+        with np.errstate(all="ignore"):
+            reals /= output.scale
+        type = TensorType(output.dtype, (2,), 1.0, output.zero_point)
+        rules = rules._replace(quantize="offset_first")
+    low, high = quantize_now(reals, type, rules).tolist()
+    return low, high
+
+
+def _activation_bounds(op: str, activation: Any) -> tuple[float, float]:
+    if isinstance(activation, str):
+        if activation in _NAMED_BOUNDS:
+            return _NAMED_BOUNDS[activation]
+    else:
+        pair = as_floats(op, "activation", activation)
+        if pair.shape == (2,) and pair[0] <= pair[1]:
+            return float(pair[0]), float(pair[1])
+    raise InvalidParameterError(
+        f"{op}: activation is {activation!r}, and must be 'relu', 'relu6', "
+        f"or (low, high) with low <= high"
+    )

@@ -1,0 +1,242 @@
+"""QTensor: integer codes with the parameters that give them meaning."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from .. import _kernels
+from .._kernels.loops import plan_loops
+from .._kernels.scheduler import Step, run_step
+from ..arrays import Array, Shape, as_array, as_floats, as_integers, dense, is_float
+from ..errors import InvalidParameterError
+from .dtypes import BY_STORAGE, LAYOUTS, DType, as_dtype
+from .indexing import select
+from .types import TensorType, broadcast_scales, refuse_options
+
+
+def _ambiguous(sign: str, function: str | None = None) -> Callable[..., NoReturn]:
+    def refuse(self: QTensor, *others: object) -> NoReturn:
+        raise TypeError(_explain_ambiguity(repr(sign), function))
+
+    return refuse
+
+
+def _explain_ambiguity(what: str, function: str | None) -> str:
+    ways = "q.codes for the integers, or q.dequantize() for the real values"
+    if function:
+        ways = f"{function} for the quantized result, {ways}"
+    return f"{what} on a QTensor could mean its codes or its real values; use {ways}"
+
+
+class QTensor:
+    """An immutable quantized tensor, whose real values are (codes - zero_point) * scale.
+
+    `codes` is wrapped without a copy. Without `dtype`, its NumPy dtype and `axis` decide the type.
+    """
+
+    __slots__ = ("_codes", "_type")
+    _codes: Array
+    _type: TensorType
+
+    def __init__(
+        self,
+        codes: ArrayLike,
+        scale: ArrayLike,
+        zero_point: ArrayLike | None = None,
+        *,
+        dtype: DType | str | None = None,
+        axis: int | None = None,
+        block_size: int | None = None,
+    ) -> None:
+        op = "QTensor"
+        if dtype is None:
+            codes = as_array(op, "codes", codes)
+            dtype = _default_dtype(codes, axis)
+        layout = LAYOUTS[as_dtype(op, dtype)]
+        if layout.scales is None:
+            raise InvalidParameterError(
+                f"{op}: the dtype is {dtype}, and must be quantized; use a NumPy array for {dtype}"
+            )
+        self._codes = as_integers(op, "codes", codes, layout.storage)
+        self._type = TensorType(
+            dtype, self._codes.shape, scale, zero_point, axis=axis, block_size=block_size, _op=op
+        )
+
+    @classmethod
+    def frombuffer(
+        cls,
+        buffer: Any,
+        type: TensorType,
+        *,
+        scale: ArrayLike | None = None,
+        zero_point: ArrayLike | None = None,
+    ) -> QTensor:
+        """Wrap bytes that `tobytes` wrote, without a copy."""
+        op = "frombuffer"
+        if not isinstance(type, TensorType) or not type.is_quantized:
+            raise InvalidParameterError(
+                f"{op}: type is {type!r}, and must be a quantized TensorType"
+            )
+        refuse_options(op, type.dtype, scale=scale, zero_point=zero_point)
+        try:
+            raw = np.frombuffer(buffer, np.uint8)
+        except (TypeError, ValueError, BufferError) as error:
+            raise InvalidParameterError(
+                f"{op}: buffer must be contiguous bytes: {error}"
+            ) from error
+        if raw.size != type.nbytes:
+            raise InvalidParameterError(
+                f"{op}: the buffer holds {raw.size} bytes, and {type} takes {type.nbytes}"
+            )
+        return _wrap(raw.view(type.storage).reshape(type.shape), type)
+
+    @property
+    def codes(self) -> Array:
+        """The stored integers, as a read-only view."""
+        view = self._codes.view()
+        view.flags.writeable = False
+        return view
+
+    @property
+    def type(self) -> TensorType:
+        return self._type
+
+    @property
+    def dtype(self) -> DType:
+        return self._type.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self._type.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self._type.shape)
+
+    @property
+    def scale(self) -> Any:
+        return self._type.scale
+
+    @property
+    def zero_point(self) -> int:
+        return int(self._type.zero_point)
+
+    @property
+    def axis(self) -> int | None:
+        return self._type.axis
+
+    @property
+    def block_size(self) -> int | None:
+        return self._type.block_size
+
+    @property
+    def nbytes(self) -> int:
+        return self._type.nbytes
+
+    def dequantize(self) -> Array:
+        """The real values, as float32."""
+        reals = np.empty(self.shape, np.float32)
+        step, scales = dequantize_step(self._type)
+        run_step(step, [data_of(self), scales], [reals])
+        return reals
+
+    def tobytes(self) -> bytes:
+        """The codes in C order."""
+        return self._codes.tobytes()
+
+    def __getitem__(self, index: Any) -> QTensor:
+        return _wrap(*select(self._codes, self._type, index))
+
+    def __len__(self) -> int:
+        return len(self._codes)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a QTensor's real values are computed, so they are always a copy")
+        return np.asarray(self.dequantize(), dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, *arguments: object, **options: object) -> NoReturn:
+        function = "xnnq.add" if ufunc is np.add else None
+        raise TypeError(_explain_ambiguity(f"np.{ufunc.__name__}", function))
+
+    __add__ = __radd__ = _ambiguous("+", "xnnq.add")
+    __matmul__ = __rmatmul__ = _ambiguous("@", "xnnq.fully_connected")
+    __sub__ = __rsub__ = __neg__ = _ambiguous("-")
+    __mul__ = __rmul__ = _ambiguous("*")
+    __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = _ambiguous("/")
+    __mod__ = __rmod__ = _ambiguous("%")
+    __pow__ = __rpow__ = _ambiguous("**")
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _ambiguous("==, < or >")
+    __bool__ = _ambiguous("bool")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _wrap, (self._codes, self._type)
+
+    def __repr__(self) -> str:
+        def show(label: str, array: Array) -> str:
+            return label + np.array2string(array, prefix=label, threshold=200)
+
+        codes, values = show("  codes  ", self._codes), show("  values ", self.dequantize())
+        return f"QTensor {self._type}\n{codes}\n{values}"
+
+
+Tensor = Array | QTensor
+
+
+def as_tensor(op: str, name: str, value: object) -> Tensor:
+    """A QTensor, or an array of fp32, fp16, bf16 or int32."""
+    if isinstance(value, QTensor):
+        return value
+    array = as_array(op, name, value)
+    if (array.dtype, None) in BY_STORAGE:
+        return array
+    if array.dtype.kind in "iu":
+        return as_integers(op, name, array, np.int32)
+    return as_floats(op, name, array)
+
+
+def type_of(tensor: Tensor) -> TensorType:
+    return tensor._type if isinstance(tensor, QTensor) else _plain_type(tensor.dtype, tensor.shape)
+
+
+def data_of(tensor: Tensor) -> Array:
+    """The stored elements, as a kernel reads them."""
+    return dense(tensor._codes if isinstance(tensor, QTensor) else tensor)
+
+
+def tensor_from(data: Array, type: TensorType) -> Tensor:
+    """The inverse of `data_of`. Nothing is checked."""
+    return data if type._scale is None else _wrap(data, type)
+
+
+def dequantize_step(type: TensorType) -> tuple[Step, Array]:
+    """The step, and the scales that are its second operand."""
+    scales = broadcast_scales(type)
+    loops = plan_loops(type.shape, type.shape, scales.shape)
+    return _kernels.convert.Dequantize(loops, type.storage, type.zero_point), scales
+
+
+@lru_cache(maxsize=256)
+def _plain_type(storage: np.dtype[Any], shape: Shape) -> TensorType:
+    return TensorType(BY_STORAGE[storage, None], shape)
+
+
+def _wrap(codes: Array, type: TensorType) -> QTensor:
+    tensor = object.__new__(QTensor)
+    tensor._codes, tensor._type = codes, type
+    return tensor
+
+
+def _default_dtype(codes: Array, axis: int | None) -> DType:
+    dtype = BY_STORAGE.get((codes.dtype, "tensor"))
+    if dtype is None:
+        way_out = "to round real values, use xnnq.quantize" if is_float(codes) else "or give dtype="
+        raise InvalidParameterError(
+            f"QTensor: codes are {codes.dtype}, and must be int8, uint8, int16 or int32; {way_out}"
+        )
+    return dtype if axis is None else BY_STORAGE.get((codes.dtype, "channel"), dtype)
