@@ -13,7 +13,9 @@ from .harness import Contender, Race
 from .peers import litert_kernels, onnx_runtime, pytorch
 
 SHAPE = (1024, 1024)
-SCALES = tuple(np.float32([0.021, 0.033, 0.047]))
+SCALES = tuple(np.float32([0.02137, 0.03391, 0.04733]))
+# One sum in eight is a tie, which costs xnnq its shortcut.
+ROUND_SCALES = tuple(np.float32([0.05, 0.04, 0.08]))
 ZERO_POINTS = (3, -7, 5)
 TARGETS = ("reference", "tflite", "xnnpack")
 
@@ -27,12 +29,12 @@ def to_torch(torch: Any, q: xnnq.QTensor) -> Any:
     return torch.quantize_per_tensor(reals, float(q.scale), q.zero_point, torch.qint8)
 
 
-def add(target: str) -> Race:
-    a, b = (xnnq.QTensor(random_codes(i), SCALES[i], ZERO_POINTS[i]) for i in range(2))
-    scale, zero_point, out = float(SCALES[2]), ZERO_POINTS[2], np.empty(SHAPE, np.int8)
-    model = add_model(np.int8, [SHAPE, SHAPE], SCALES, ZERO_POINTS)
+def add(target: str, scales: tuple[np.float32, ...] = SCALES) -> Race:
+    a, b = (xnnq.QTensor(random_codes(i), scales[i], ZERO_POINTS[i]) for i in range(2))
+    scale, zero_point, out = float(scales[2]), ZERO_POINTS[2], np.empty(SHAPE, np.int8)
+    model = add_model(np.int8, [SHAPE, SHAPE], scales, ZERO_POINTS)
     operands = [item for q in (a, b) for item in (q.codes, q.scale, np.int8(q.zero_point))]
-    operands += [SCALES[2], np.int8(zero_point)]
+    operands += [scales[2], np.int8(zero_point)]
     return Race(
         Contender(
             lambda: xnnq.add(a, b, scale=scale, zero_point=zero_point, target=target, out=out)
@@ -77,6 +79,7 @@ def dequantize() -> Race:
 
 RACES: dict[str, Callable[[], Race]] = {
     **{f"qint8 add, {target}": partial(add, target) for target in TARGETS},
+    **{f"qint8 add with ties, {t}": partial(add, t, ROUND_SCALES) for t in TARGETS},
     **{f"quantize, {target}": partial(quantize, target) for target in TARGETS},
     "dequantize": dequantize,
 }

@@ -153,14 +153,15 @@ def destination(
         raise InvalidParameterError(f"{op}: out is read-only, and must be writable")
     is_direct = flags.c_contiguous and flags.aligned and out.dtype.isnative
     if is_direct and not any(np.may_share_memory(out, source) for source in inputs):
-        return out
+        return np.asarray(out)
     return np.empty(shape, dtype)
 
 
 def deliver(result: Array, out: Array | None) -> Array:
-    if out is None or out is result:
+    if out is None:
         return result
-    out[...] = result
+    if result is not out:
+        out[...] = result
     return out
 
 

@@ -4,6 +4,7 @@ Refer to a vector module as `_kernels.binary` at the point of use, so that it fo
 """
 
 import os
+from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -15,11 +16,13 @@ from .variants import VARIANTS, VECTOR_MODULES
 if TYPE_CHECKING:
     from . import binary as binary
     from . import convert as convert
+    from . import linear as linear
     from . import multiplier as multiplier
     from . import product_float as product_float
     from . import product_int8 as product_int8
 
 variant: str
+on_change: list[Callable[[], None]] = []  # for caches of plans
 
 
 def built_variants() -> list[str]:
@@ -49,6 +52,8 @@ def use_variant(name: str) -> None:
     for module in VECTOR_MODULES:
         globals()[module] = import_module(f"{__name__}.{name}.{module}")
     variant = name
+    for forget in on_change:
+        forget()
 
 
 use_variant(os.environ.get("XNNQ_CPU") or cpu_variants()[0])

@@ -1,13 +1,13 @@
 """Addition: in float32, and on 8-bit codes by each runtime's rule."""
 from libc.stdint cimport int32_t
 
-from .blocks cimport load_codes
-from .codes cimport DOUBLE, INT8, SINGLE, UINT8, Rule, Storage, rule_named, storage_of
+from .codes cimport DOUBLE, SINGLE, UINT8, Rule, rule_named, storage_of
 from .elementwise cimport Elementwise
 from .rounding cimport rescale_fixed, round_nearest
 from .simd cimport (
-    BLOCK, LANES, clamp_i8, clamp_u8, is_nan, load_f32, max_f32, min_f32, narrow_i8, narrow_u8,
-    splat_f32, splat_i8, splat_i32, store_f32, store_i8, to_f32, vf32, vi8, vi32,
+    BLOCK, LANES, clamp_i8, is_nan, load_f32, load_i8, max_f32, min_f32, narrow_pair, narrow_zipped,
+    quarter, saturating_add_i16, splat_f32, splat_i8, splat_i16, splat_i32, store_f32, store_i8,
+    to_f32, vf32, vi8, vi16, vi32,
 )
 
 
@@ -48,7 +48,7 @@ cdef struct Parameters:
     int32_t multiplier[3]
     int32_t shift[3]
     int32_t offset
-    int low, high
+    int low, high, to_signed
 
 
 cdef inline vi32 add_through_float(
@@ -81,28 +81,36 @@ cdef inline vi32 add_rescaled(vi32 a, vi32 b, const Parameters* p, Rule rule) no
 
 cdef inline void add_codes(
     const char* a_codes, const char* b_codes, char* output, Py_ssize_t count,
-    Parameters p, Storage storage, Formula formula, bint ties_away, Rule rule,
+    Parameters p, bint is_plain, Formula formula, bint ties_away, Rule rule,
 ) noexcept nogil:
-    cdef vi8 low = splat_i8(p.low)
-    cdef vi8 high = splat_i8(p.high)
+    # Inputs are read as unsigned, and results made as signed. A plain one is int8, without bounds.
+    cdef vi8 to_unsigned = splat_i8(128 if is_plain else 128 - p.to_signed)
     cdef vi32 y[4]
-    cdef vi32 a, b
+    cdef vi16 first, second
+    cdef vi8 a, b, codes
     cdef Py_ssize_t i = 0
     cdef int v
     while i < count:
+        a, b = load_i8(a_codes + i) ^ to_unsigned, load_i8(b_codes + i) ^ to_unsigned
         for v in range(4):
-            a = load_codes(a_codes, i + v * LANES, storage)
-            b = load_codes(b_codes, i + v * LANES, storage)
             if formula == ONE_SHIFT:
-                y[v] = add_with_one_shift(a, b, &p)
+                y[v] = add_with_one_shift(quarter(a, v), quarter(b, v), &p)
             elif formula == RESCALED:
-                y[v] = add_rescaled(a, b, &p, rule)
+                y[v] = add_rescaled(quarter(a, v), quarter(b, v), &p, rule)
             else:
-                y[v] = add_through_float(a, b, &p, ties_away, formula == THROUGH_FLOAT_GUARDED)
-        if storage == INT8:
-            store_i8(output + i, clamp_i8(narrow_i8(y[0], y[1], y[2], y[3]), low, high))
+                y[v] = add_through_float(
+                    quarter(a, v), quarter(b, v), &p, ties_away, formula == THROUGH_FLOAT_GUARDED
+                )
+        first, second = narrow_pair(y[0], y[1]), narrow_pair(y[2], y[3])
+        if is_plain:
+            codes = narrow_zipped(first, second)
         else:
-            store_i8(output + i, clamp_u8(narrow_u8(y[0], y[1], y[2], y[3]), low, high))
+            codes = narrow_zipped(
+                saturating_add_i16(first, splat_i16(-p.to_signed)),
+                saturating_add_i16(second, splat_i16(-p.to_signed)),
+            )
+            codes = clamp_i8(codes, splat_i8(p.low), splat_i8(p.high)) ^ splat_i8(p.to_signed)
+        store_i8(output + i, codes)
         i += BLOCK
 
 
@@ -110,23 +118,26 @@ cdef class AddCodes(Elementwise):
     """What the 8-bit rules share. `low` and `high` are the codes that bound the result."""
 
     cdef Parameters parameters
-    cdef Storage storage
+    cdef bint is_plain
 
     def __init__(self, loops, dtype, zero_points, int low, int high):
         super().__init__(loops, (1, 1, 1))
-        self.storage = storage_of(dtype)
-        self.parameters.zero_point = zero_points
-        self.parameters.low, self.parameters.high = low, high
+        cdef int to_signed = 128 if storage_of(dtype) == UINT8 else 0
+        a, b, y = zero_points
+        self.parameters.zero_point = (a + 128 - to_signed, b + 128 - to_signed, y)
+        self.parameters.low, self.parameters.high = low - to_signed, high - to_signed
+        self.parameters.to_signed = to_signed
+        self.is_plain = (low, high) == (-128, 127)
 
 
 cdef inline void add_either_type(
     AddCodes step, char** inputs, char* y, Py_ssize_t count,
     Formula formula, bint ties_away, Rule rule,
 ) noexcept nogil:
-    if step.storage == INT8:
-        add_codes(inputs[0], inputs[1], y, count, step.parameters, INT8, formula, ties_away, rule)
+    if step.is_plain:
+        add_codes(inputs[0], inputs[1], y, count, step.parameters, True, formula, ties_away, rule)
     else:
-        add_codes(inputs[0], inputs[1], y, count, step.parameters, UINT8, formula, ties_away, rule)
+        add_codes(inputs[0], inputs[1], y, count, step.parameters, False, formula, ties_away, rule)
 
 
 cdef class AddThroughFloat(AddCodes):
@@ -159,9 +170,8 @@ cdef class AddWithOneShift(AddCodes):
         super().__init__(loops, dtype, zero_points, low, high)
         self.parameters.multiplier = (*multipliers, 0)
         self.parameters.shift[2] = shift
-        self.parameters.offset = (
-            (1 << (shift - 1)) - multipliers[0] * zero_points[0] - multipliers[1] * zero_points[1]
-        )
+        a, b, _ = self.parameters.zero_point
+        self.parameters.offset = (1 << (shift - 1)) - multipliers[0] * a - multipliers[1] * b
 
     cdef bint apply(self, char** inputs, char** outputs, Py_ssize_t count) noexcept nogil:
         cdef char* y = outputs[0]

@@ -1,10 +1,10 @@
-"""Loading and storing integer codes of any width as 32-bit lanes."""
+"""Working on integer codes a block at a time."""
 from libc.stdint cimport int16_t, int32_t
 
 from .codes cimport INT8, INT16, UINT8, Storage
 from .simd cimport (
-    LANES, narrow_i8, narrow_u8, load_i32, store_i8, store_i32, store_narrow_i16, vi32, widen_i8,
-    widen_i16, widen_u8,
+    BLOCK, LANES, load_i32, narrow_i8, narrow_u8, prefetch, store_i8, store_i32, store_narrow_i16,
+    vi32, widen_i8, widen_i16, widen_u8,
 )
 
 
@@ -33,3 +33,16 @@ cdef inline void store_block(
     else:
         for v in range(4):
             store_i32(<int32_t*>codes + index + v * LANES, block[v])
+
+
+cdef inline Py_ssize_t next_careful_run(Py_ssize_t previous, Py_ssize_t quick_run) noexcept nogil:
+    # Some kernels have a quick loop that stops at a block in doubt. This is how much the careful
+    # loop should then do: one block if doubts are rare, and ever more if they come at once.
+    return BLOCK if quick_run >= 4 * BLOCK else 2 * previous
+
+
+cdef inline void prefetch_block(const void* block, int itemsize) noexcept nogil:
+    # Far enough ahead to hide the last-level cache, which the CPU's own prefetcher does not quite.
+    cdef int line
+    for line in range((BLOCK * itemsize + 63) // 64):
+        prefetch(<size_t>block + 2048 + 64 * line)

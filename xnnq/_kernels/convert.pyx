@@ -1,13 +1,14 @@
 """Between real values and integer codes, and from one set of codes to another."""
 from libc.stdint cimport int32_t
 
-from .blocks cimport load_codes, store_block
+from .blocks cimport load_codes, next_careful_run, prefetch_block, store_block
 from .codes cimport INT8, INT16, INT32, UINT8, Rule, Storage, rule_named, storage_of
 from .elementwise cimport Elementwise
 from .rounding cimport rescale_fixed, round_nearest
 from .simd cimport (
-    BLOCK, LANES, any_nan, is_nan, load_f32, max_f32, max_i32, min_f32, min_i32, splat_f32,
-    splat_i32, store_f32, to_f32, vf32, vi32,
+    BLOCK, LANES, any_least_i16, any_nan, any_nonzero, is_nan, load_f32, max_f32, max_i32, min_f32,
+    min_i32, narrow_pair, narrow_pairs, round_or_flag, saturating_add_i16, splat_f32, splat_i8,
+    splat_i16, splat_i32, store_f32, store_i8, to_f32, vf32, vi8, vi16, vi32,
 )
 
 
@@ -20,49 +21,96 @@ cdef enum Form:
 cdef struct Quantizer:
     int32_t zero_point
     float low, high  # the bounds of the value that is rounded
-    bint allow_nan
+    bint allow_nan, ties_away
+    Storage storage
 
 
-cdef inline bint quantize(
-    const float* x, const float* factors, char* codes, Py_ssize_t count,
-    Quantizer q, Form form, bint ties_away, Storage storage,
+cdef inline bint quantize_block(
+    const float* x, const float* factors, Py_ssize_t factor_step, char* codes, Py_ssize_t i,
+    Quantizer q, Form form, bint ties_away,
 ) noexcept nogil:
     cdef vf32 reals[4]
     cdef vi32 block[4]
-    cdef vf32 scaled
-    cdef Py_ssize_t i = 0
+    cdef vf32 factor, scaled
     cdef int v
-    while i < count:
+    for v in range(4):
+        reals[v] = load_f32(x + i + v * LANES)
+        factor = load_f32(factors + i + v * LANES) if factor_step else splat_f32(factors[0])
+        scaled = reals[v] / factor if form == DIVIDE else reals[v] * factor
+        # Rounding and narrowing saturate by themselves at the low end, but a sum would wrap.
+        if form == OFFSET_FIRST:
+            scaled = min_f32(scaled + splat_f32(q.zero_point), splat_f32(q.high))
+            block[v] = round_nearest(scaled, ties_away)
+        else:
+            scaled = max_f32(min_f32(scaled, splat_f32(q.high)), splat_f32(q.low))
+            block[v] = round_nearest(scaled, ties_away) + splat_i32(q.zero_point)
+    if any_nan(reals[0], reals[1], reals[2], reals[3]):
+        if not q.allow_nan:
+            return True
         for v in range(4):
-            reals[v] = load_f32(x + i + v * LANES)
-            if form == DIVIDE:
-                scaled = reals[v] / load_f32(factors + i + v * LANES)
-            else:
-                scaled = reals[v] * load_f32(factors + i + v * LANES)
-            # Rounding and narrowing saturate by themselves at the low end, but a sum would wrap.
-            if form == OFFSET_FIRST:
-                scaled = min_f32(scaled + splat_f32(q.zero_point), splat_f32(q.high))
-                block[v] = round_nearest(scaled, ties_away)
-            else:
-                scaled = max_f32(min_f32(scaled, splat_f32(q.high)), splat_f32(q.low))
-                block[v] = round_nearest(scaled, ties_away) + splat_i32(q.zero_point)
-        if any_nan(reals[0], reals[1], reals[2], reals[3]):
-            if not q.allow_nan:
-                return True
-            for v in range(4):
-                block[v] = block[v] & ~is_nan(reals[v])
-        store_block(codes, i, block, storage)
+            block[v] = block[v] & ~is_nan(reals[v])
+    store_block(codes, i, block, q.storage)
+    return False
+
+
+cdef inline bint quantize_run(
+    const float* x, const float* factors, Py_ssize_t factor_step, char* codes, Py_ssize_t count,
+    Quantizer q, Form form, bint ties_away,
+) noexcept nogil:
+    cdef Py_ssize_t i = 0
+    while i < count:
+        if quantize_block(x, factors, factor_step, codes, i, q, form, ties_away):
+            return True
         i += BLOCK
     return False
 
 
-cdef inline bint quantize_with_ties(
-    char** inputs, char* codes, Py_ssize_t count,
-    Quantizer q, Form form, bint ties_away, Storage storage,
+cdef bint quantize(
+    const float* x, const float* factors, Py_ssize_t factor_step, char* codes, Py_ssize_t count,
+    Quantizer q, Form form,
 ) noexcept nogil:
-    if ties_away:
-        return quantize(<float*>inputs[0], <float*>inputs[1], codes, count, q, form, True, storage)
-    return quantize(<float*>inputs[0], <float*>inputs[1], codes, count, q, form, False, storage)
+    if form == OFFSET_FIRST:
+        return quantize_run(x, factors, factor_step, codes, count, q, OFFSET_FIRST, q.ties_away)
+    if form == RECIPROCAL:
+        return quantize_run(x, factors, factor_step, codes, count, q, RECIPROCAL, q.ties_away)
+    return quantize_run(x, factors, factor_step, codes, count, q, DIVIDE, q.ties_away)
+
+
+cdef inline Py_ssize_t quantize_ordinary(
+    const float* x, float factor, char* codes, Py_ssize_t count, Quantizer q, Form form
+) noexcept nogil:
+    # To bytes, with one scale. Returns where it stopped: at a block that it cannot vouch for.
+    # DIVIDE stands for any rule that rounds a value near x * factor: if products with a slightly
+    # smaller and a slightly larger factor round alike, so does everything between them.
+    cdef vf32 lower = splat_f32(factor * (1 - 2.0 ** -21) if form == DIVIDE else factor)
+    cdef vf32 upper = splat_f32(factor * (1 + 2.0 ** -21))
+    cdef int signed_zero_point = q.zero_point - 128 if q.storage == UINT8 else q.zero_point
+    cdef vi16 offset = splat_i16(signed_zero_point - (q.zero_point if form == OFFSET_FIRST else 0))
+    cdef vi8 flip = splat_i8(signed_zero_point - q.zero_point)
+    cdef vi32 block[4]
+    cdef vi32 doubt
+    cdef vf32 reals
+    cdef vi16 first, second
+    cdef Py_ssize_t i = 0
+    cdef int v
+    while i < count:
+        prefetch_block(x + i, sizeof(float))
+        doubt = splat_i32(0)
+        for v in range(4):
+            reals = load_f32(x + i + v * LANES)
+            if form == OFFSET_FIRST:
+                block[v] = round_or_flag(reals * lower + splat_f32(q.zero_point))
+            else:
+                block[v] = round_or_flag(reals * lower)
+            if form == DIVIDE:
+                doubt = doubt | (block[v] ^ round_or_flag(reals * upper))
+        first, second = narrow_pair(block[0], block[1]), narrow_pair(block[2], block[3])
+        if any_least_i16(first, second) or (form == DIVIDE and any_nonzero(doubt)):
+            break
+        first, second = saturating_add_i16(first, offset), saturating_add_i16(second, offset)
+        store_i8(codes + i, narrow_pairs(first, second) ^ flip)
+        i += BLOCK
+    return i
 
 
 cdef class Quantize(Elementwise):
@@ -70,45 +118,81 @@ cdef class Quantize(Elementwise):
 
     cdef Quantizer quantizer
     cdef Form form
-    cdef Storage storage
-    cdef bint ties_away
 
     def __init__(
         self, loops, dtype, str form, bint ties_away, int32_t zero_point, bint allow_nan
     ):
-        super().__init__(loops, (4, 4, dtype.itemsize))
+        super().__init__(loops, (4, 4, dtype.itemsize), scalars=loops.input_sizes[1] == 1)
         self.form = <Form><int>("offset_first", "reciprocal", "divide").index(form)
-        self.storage = storage_of(dtype)
-        self.ties_away = ties_away
         # Any bound past the type's range will do, since narrowing saturates. For int32, whose zero
         # point is 0, the bounds are the last floats that fit.
-        self.quantizer.low = -2.0 ** 31 if self.storage == INT32 else -2.0 ** 20
-        self.quantizer.high = 2.0 ** 31 - 128 if self.storage == INT32 else 2.0 ** 20
-        self.quantizer.zero_point = zero_point
-        self.quantizer.allow_nan = allow_nan
+        self.quantizer = Quantizer(
+            zero_point=zero_point,
+            low=-2.0 ** 31 if dtype.itemsize == 4 else -2.0 ** 20,
+            high=2.0 ** 31 - 128 if dtype.itemsize == 4 else 2.0 ** 20,
+            allow_nan=allow_nan,
+            ties_away=ties_away,
+            storage=storage_of(dtype),
+        )
 
     cdef bint apply(self, char** inputs, char** outputs, Py_ssize_t count) noexcept nogil:
-        cdef char* output = outputs[0]
+        cdef const float* x = <const float*>inputs[0]
+        cdef const float* factors = <const float*>inputs[1]
         cdef Quantizer q = self.quantizer
-        cdef bint away = self.ties_away
+        cdef Py_ssize_t done = 0
+        cdef Py_ssize_t careful = BLOCK
+        cdef Py_ssize_t ordinary
+        if not self.reads_scalars or q.storage not in (INT8, UINT8):
+            return quantize(x, factors, not self.reads_scalars, outputs[0], count, q, self.form)
+        while done < count:
+            ordinary = self.apply_to_ordinary(x + done, factors[0], outputs[0] + done, count - done)
+            done += ordinary
+            careful = min(next_careful_run(careful, ordinary), count - done)
+            if quantize(x + done, factors, 0, outputs[0] + done, careful, q, self.form):
+                return True
+            done += careful
+        return False
+
+    cdef Py_ssize_t apply_to_ordinary(
+        self, const float* x, float factor, char* codes, Py_ssize_t count
+    ) noexcept nogil:
+        cdef Quantizer q = self.quantizer
+        if self.form == DIVIDE:
+            # A subnormal reciprocal would be too coarse.
+            return quantize_ordinary(x, 1 / factor, codes, count if factor < 1e37 else 0, q, DIVIDE)
+        if q.ties_away:
+            return 0
         if self.form == OFFSET_FIRST:
-            return quantize_with_ties(inputs, output, count, q, OFFSET_FIRST, away, self.storage)
-        if self.form == RECIPROCAL:
-            return quantize_with_ties(inputs, output, count, q, RECIPROCAL, away, self.storage)
-        return quantize_with_ties(inputs, output, count, q, DIVIDE, away, self.storage)
+            return quantize_ordinary(x, factor, codes, count, q, OFFSET_FIRST)
+        return quantize_ordinary(x, factor, codes, count, q, RECIPROCAL)
 
 
 cdef inline void dequantize(
-    char** inputs, float* reals, Py_ssize_t count, int32_t zero_point, Storage storage
+    char** inputs, float* reals, Py_ssize_t count, int32_t zero_point, Storage storage, bint uniform
 ) noexcept nogil:
     cdef const char* codes = inputs[0]
     cdef const float* scales = <const float*>inputs[1]
+    cdef vf32 scale = splat_f32(scales[0])
     cdef vf32 centred
     cdef Py_ssize_t i = 0
     while i < count:
-        centred = to_f32(load_codes(codes, i, storage) - splat_i32(zero_point))
-        store_f32(reals + i, centred * load_f32(scales + i))
-        i += LANES
+        for _ in range(4):
+            centred = to_f32(load_codes(codes, i, storage) - splat_i32(zero_point))
+            store_f32(reals + i, centred * (scale if uniform else load_f32(scales + i)))
+            i += LANES
+
+
+cdef inline void dequantize_any(
+    char** inputs, float* reals, Py_ssize_t count, int32_t zero_point, Storage storage, bint uniform
+) noexcept nogil:
+    if storage == INT8:
+        dequantize(inputs, reals, count, zero_point, INT8, uniform)
+    elif storage == UINT8:
+        dequantize(inputs, reals, count, zero_point, UINT8, uniform)
+    elif storage == INT16:
+        dequantize(inputs, reals, count, zero_point, INT16, uniform)
+    else:
+        dequantize(inputs, reals, count, zero_point, INT32, uniform)
 
 
 cdef class Dequantize(Elementwise):
@@ -118,20 +202,15 @@ cdef class Dequantize(Elementwise):
     cdef int32_t zero_point
 
     def __init__(self, loops, dtype, int32_t zero_point):
-        super().__init__(loops, (dtype.itemsize, 4, 4))
+        super().__init__(loops, (dtype.itemsize, 4, 4), scalars=loops.input_sizes[1] == 1)
         self.storage = storage_of(dtype)
         self.zero_point = zero_point
 
     cdef bint apply(self, char** inputs, char** outputs, Py_ssize_t count) noexcept nogil:
-        cdef char* output = outputs[0]
-        if self.storage == INT8:
-            dequantize(inputs, <float*>output, count, self.zero_point, INT8)
-        elif self.storage == UINT8:
-            dequantize(inputs, <float*>output, count, self.zero_point, UINT8)
-        elif self.storage == INT16:
-            dequantize(inputs, <float*>output, count, self.zero_point, INT16)
+        if self.reads_scalars:
+            dequantize_any(inputs, <float*>outputs[0], count, self.zero_point, self.storage, True)
         else:
-            dequantize(inputs, <float*>output, count, self.zero_point, INT32)
+            dequantize_any(inputs, <float*>outputs[0], count, self.zero_point, self.storage, False)
         return False
 
 

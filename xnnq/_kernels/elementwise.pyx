@@ -1,6 +1,6 @@
 """Broadcasting and leftover elements, for every elementwise kernel.
 
-A kernel overrides `apply`, and only ever sees dense inputs whose length is a multiple of UNIT.
+A kernel overrides `apply`, and only ever sees dense inputs whose length is a multiple of BLOCK.
 Anything else is first laid out that way in scratch memory, a tile at a time.
 """
 from libc.stdint cimport uint16_t, uint32_t, uint64_t
@@ -50,9 +50,12 @@ cdef inline void repeat(
 
 
 cdef class Elementwise(Step):
-    """`loops` comes from plan_loops; `itemsizes` are the inputs', then the outputs'."""
+    """`loops` comes from plan_loops; `itemsizes` are the inputs', then the outputs'.
 
-    def __init__(self, loops, itemsizes):
+    With `scalars`, every input but the first has one element, and `apply` reads no more of them.
+    """
+
+    def __init__(self, loops, itemsizes, bint scalars=False):
         cdef int k, axis
         self.rank = len(loops.shape)
         self.inputs = len(loops.strides)
@@ -60,8 +63,12 @@ cdef class Elementwise(Step):
         if self.rank > MAX_RANK or self.inputs > MAX_INPUTS or self.outputs > MAX_OUTPUTS:
             raise ValueError(f"{loops} has too many axes or operands")
         self.size = loops.size
-        for k in range(self.outputs):
-            self.output_itemsizes[k] = itemsizes[self.inputs + k]
+        self.reads_scalars = scalars
+        self.streams = 1 if scalars else self.inputs
+        for k in range(self.inputs + self.outputs):
+            self.steps[k] = 0 if self.streams <= k < self.inputs else itemsizes[k]
+            if self.steps[k] > self.steps[self.widest]:
+                self.widest = k
         for axis in range(self.rank):
             self.shape[axis] = loops.shape[axis]
         for k in range(self.inputs):
@@ -73,7 +80,7 @@ cdef class Elementwise(Step):
         self.operand_nbytes = tuple([size * itemsize for size, itemsize in zip(sizes, itemsizes)])
         self.tiles = divide_up(self.size, TILE)
         self.nanoseconds = 0.1 * self.size
-        # A repeating input is staged once, with a period to spare so that a tile may start anywhere.
+        # A repeating input is staged once, with a spare period so that a tile may start anywhere.
         self.stage_nbytes = round_up(2 * min(self.size, TILE) * max(itemsizes), ALIGNMENT)
         self.scratch_nbytes = self.inputs * self.stage_nbytes
 
@@ -83,15 +90,16 @@ cdef class Elementwise(Step):
     cdef bint run(
         self, Py_ssize_t first, Py_ssize_t last, char** operands, char* scratch
     ) noexcept nogil:
-        cdef char* inputs[MAX_INPUTS]
-        cdef char* outputs[MAX_OUTPUTS]
+        cdef char* pointers[MAX_INPUTS + MAX_OUTPUTS]
         cdef Source* source
         cdef Py_ssize_t start = first * TILE
         cdef Py_ssize_t end = min(last * TILE, self.size)
         cdef Py_ssize_t stride = end - start
-        cdef Py_ssize_t count, whole
+        cdef Py_ssize_t count
         cdef int k
-        for k in range(self.inputs):
+        for k in range(self.streams, self.inputs):
+            pointers[k] = operands[k]
+        for k in range(self.streams):
             source = &self.sources[k]
             if source.period != self.size:
                 stride = TILE
@@ -104,22 +112,51 @@ cdef class Elementwise(Step):
                 )
         while start < end:
             count = min(stride, end - start)
-            whole = count - count % UNIT
-            for k in range(self.outputs):
-                outputs[k] = operands[self.inputs + k] + start * self.output_itemsizes[k]
-            for k in range(self.inputs):
-                inputs[k] = self.fetch(
+            for k in range(self.streams):
+                pointers[k] = self.fetch(
                     &self.sources[k], operands[k], start, count, scratch + k * self.stage_nbytes
                 )
-            if whole and self.apply(inputs, outputs, whole):
+            for k in range(self.inputs, self.inputs + self.outputs):
+                pointers[k] = operands[k] + start * self.steps[k]
+            if self.apply_to_dense(pointers, count):
                 return True
-            if whole < count:
-                for k in range(self.inputs):
-                    inputs[k] += whole * self.sources[k].itemsize
-                for k in range(self.outputs):
-                    outputs[k] += whole * self.output_itemsizes[k]
-                return self.apply_partial(inputs, outputs, count - whole)
             start += count
+        return False
+
+    cdef bint apply_to_dense(self, char** pointers, Py_ssize_t count) noexcept nogil:
+        # Outputs never overlap inputs, so the ragged ends can be covered by computing a few twice.
+        cdef size_t widest = <size_t>pointers[self.widest]
+        cdef Py_ssize_t head = -widest % ALIGNMENT // self.steps[self.widest] if count > TILE else 0
+        cdef Py_ssize_t body = count - head - (count - head) % UNIT
+        if count < UNIT:
+            return self.apply_padded(pointers, count)
+        return (
+            (head and self.apply_at(pointers, 0, UNIT))
+            or self.apply_at(pointers, head, body)
+            or (head + body < count and self.apply_at(pointers, count - UNIT, UNIT))
+        )
+
+    cdef bint apply_at(self, char** pointers, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+        cdef char* moved[MAX_INPUTS + MAX_OUTPUTS]
+        cdef int k
+        for k in range(self.inputs + self.outputs):
+            moved[k] = pointers[k] + start * self.steps[k]
+        return self.apply(moved, moved + self.inputs, count)
+
+    cdef bint apply_padded(self, char** pointers, Py_ssize_t count) noexcept nogil:
+        # Padding repeats a real element, so the kernel meets no value that the caller did not give.
+        cdef uint64_t padded[MAX_INPUTS + MAX_OUTPUTS][UNIT]
+        cdef char* moved[MAX_INPUTS + MAX_OUTPUTS]
+        cdef int k
+        for k in range(self.inputs + self.outputs):
+            moved[k] = <char*>padded[k] if self.steps[k] else pointers[k]
+        for k in range(self.streams):
+            fill(moved[k], pointers[k], self.steps[k], UNIT)
+            memcpy(moved[k], pointers[k], count * self.steps[k])
+        if self.apply(moved, moved + self.inputs, UNIT):
+            return True
+        for k in range(self.inputs, self.inputs + self.outputs):
+            memcpy(pointers[k], moved[k], count * self.steps[k])
         return False
 
     cdef char* fetch(
@@ -160,24 +197,6 @@ cdef class Elementwise(Step):
                 offset -= index[axis] * source.strides[axis]
                 index[axis] = 0
         return stage
-
-    cdef bint apply_partial(self, char** inputs, char** outputs, Py_ssize_t count) noexcept nogil:
-        # Padding repeats a real element, so the kernel meets no value that the caller did not give.
-        cdef uint64_t padded[MAX_INPUTS + MAX_OUTPUTS][UNIT]
-        cdef char* pointers[MAX_INPUTS + MAX_OUTPUTS]
-        cdef Py_ssize_t itemsize
-        cdef int k
-        for k in range(MAX_INPUTS + MAX_OUTPUTS):
-            pointers[k] = <char*>padded[k]
-        for k in range(self.inputs):
-            itemsize = self.sources[k].itemsize
-            fill(pointers[k], inputs[k], itemsize, UNIT)
-            memcpy(pointers[k], inputs[k], count * itemsize)
-        if self.apply(pointers, pointers + MAX_INPUTS, UNIT):
-            return True
-        for k in range(self.outputs):
-            memcpy(outputs[k], padded[MAX_INPUTS + k], count * self.output_itemsizes[k])
-        return False
 
 
 cdef inline bint is_staged_once(Source* source, Py_ssize_t size) noexcept nogil:

@@ -68,21 +68,19 @@ cdef class Multiply(Elementwise):
     """Operands: x, multipliers, shifts, results."""
 
     cdef Rule rule
-    cdef bint uniform
 
     def __init__(self, loops, str rule):
-        super().__init__(loops, (4, 4, 4, 4))
+        super().__init__(loops, (4, 4, 4, 4), scalars=loops.input_sizes[1:] == (1, 1))
         self.rule = rule_named(rule)
-        self.uniform = loops.input_sizes[1:] == (1, 1)
 
     cdef bint apply(self, char** inputs, char** outputs, Py_ssize_t count) noexcept nogil:
         cdef char* output = outputs[0]
         if self.rule == DOUBLE:
-            multiply_by_rule(inputs, <int32_t*>output, count, DOUBLE, self.uniform)
+            multiply_by_rule(inputs, <int32_t*>output, count, DOUBLE, self.reads_scalars)
         elif self.rule == DOUBLE_UP:
-            multiply_by_rule(inputs, <int32_t*>output, count, DOUBLE_UP, self.uniform)
+            multiply_by_rule(inputs, <int32_t*>output, count, DOUBLE_UP, self.reads_scalars)
         else:
-            multiply_by_rule(inputs, <int32_t*>output, count, SINGLE, self.uniform)
+            multiply_by_rule(inputs, <int32_t*>output, count, SINGLE, self.reads_scalars)
         return False
 
 

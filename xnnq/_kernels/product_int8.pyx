@@ -1,11 +1,11 @@
 """The 8-bit matrix product, with rescaling and activation in its output stage.
 
-The CPU multiplies unsigned inputs u by signed weights w, so other codes are moved by 128, along with
-their zero points. Then
+The CPU multiplies unsigned inputs u by signed weights w, so other codes are moved by 128, along
+with their zero points. Then
 
     bias + sum((u - zu) * (w - zw)) = (bias - zu * sum(w - zw)) + sum(u * w) - zw * sum(u).
 
-The first term is packed with the weights. The terms may wrap in int32 as long as the total does not.
+The first term is packed with the weights. The terms may wrap in int32 if the total does not.
 A panel whose total could is marked wide, and is summed in 64 bits.
 """
 from libc.stdint cimport INT32_MAX, int8_t, int32_t, int64_t, uint8_t

@@ -3,6 +3,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+NANOSECONDS_PER_THREAD: float
+
 class Step:
     operand_nbytes: tuple[int, ...]
     tiles: int

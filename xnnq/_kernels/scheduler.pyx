@@ -8,10 +8,11 @@ from libc.string cimport memcpy
 
 from .threads cimport usable_threads
 
+# Waking a thread takes microseconds, so each one must be given much more than that to do.
+NANOSECONDS_PER_THREAD = 15000.0
+
 
 cdef enum:
-    # Waking a thread takes microseconds, so each one must be given much more than that to do.
-    NANOSECONDS_PER_THREAD = 15000
     CONSTANT = -1  # in place of a buffer's index; the offset is then an address
 
 
@@ -118,7 +119,7 @@ cdef class Program:
         instruction.step = <PyObject*>step
         instruction.operands = len(places)
         instruction.most_threads = <int>max(
-            1.0, min(step.nanoseconds / NANOSECONDS_PER_THREAD, <double>step.tiles, 4096.0)
+            1.0, min(step.nanoseconds / <double>NANOSECONDS_PER_THREAD, <double>step.tiles, 4096.0)
         )
         self.most_threads = max(self.most_threads, instruction.most_threads)
         self.scratch_nbytes = max(self.scratch_nbytes, round_up(step.scratch_nbytes, ALIGNMENT))

@@ -9,6 +9,7 @@ from libc.stdint cimport int32_t, int64_t
 
 cdef extern from "<simd/vector.h>" nogil:
     ctypedef int vi8
+    ctypedef int vi16
     ctypedef int vi32
     ctypedef long long vi64
     ctypedef float vf32
@@ -19,6 +20,7 @@ cdef extern from "<simd/vector.h>" nogil:
         LANES  # 32-bit lanes in a vector
         BLOCK  # lanes in four vectors, which narrow to one vector of bytes
 
+    void prefetch(size_t address)  # a hint, so any address will do
     vi8 load_i8(const void* p)
     vi32 load_i32(const void* p)
     vi64 load_i64(const void* p)
@@ -29,6 +31,7 @@ cdef extern from "<simd/vector.h>" nogil:
     void store_f32(void* p, vf32 x)
 
     vi8 splat_i8(int x)
+    vi16 splat_i16(int x)
     vi32 splat_i32(int32_t x)
     vi64 splat_i64(int64_t x)
     vf32 splat_f32(float x)
@@ -44,9 +47,21 @@ cdef extern from "<simd/vector.h>" nogil:
     # "narrow" saturates; "low" keeps the low bits of each lane.
     vi8 narrow_i8(vi32 a, vi32 b, vi32 c, vi32 d)
     vi8 narrow_u8(vi32 a, vi32 b, vi32 c, vi32 d)
+    vi16 narrow_pair(vi32 a, vi32 b)  # in an order that narrow_pairs knows
+    vi8 narrow_pairs(vi16 first, vi16 second)
+    vi16 saturating_add_i16(vi16 a, vi16 b)
     void store_narrow_i16(void* p, vi32 a, vi32 b)
     void store_low_bytes(void* p, vi32 x)
     void store_low_words(void* p, vi64 x)
+
+    # Pairs of bytes, one from a and one from b. Each zip takes half of them, in an order that only
+    # narrow_zipped knows and undoes. Weights are bytes from 0 to 127, with a's in the low one.
+    vi8 zip_low(vi8 a, vi8 b)
+    vi8 zip_high(vi8 a, vi8 b)
+    vi16 weigh_pairs(vi8 pairs, vi16 weights)
+    vi8 narrow_zipped(vi16 low, vi16 high)
+    # Unsigned bytes, in the order that narrow_zipped(narrow_pair(0, 1), narrow_pair(2, 3)) undoes.
+    vi32 quarter(vi8 x, int n)
 
     # A mask is -1 where the comparison holds and 0 elsewhere.
     vi32 equal_i32(vi32 a, vi32 b)
@@ -54,10 +69,12 @@ cdef extern from "<simd/vector.h>" nogil:
     vi32 is_nan(vf32 x)
     vi32 select_i32(vi32 mask, vi32 yes, vi32 no)
     bint any_nan(vf32 a, vf32 b, vf32 c, vf32 d)
+    bint any_zero_i16(vi16 a, vi16 b)
+    bint any_least_i16(vi16 a, vi16 b)  # -32768
+    bint any_nonzero(vi32 x)
 
     # The float forms give b when either side is NaN, or both are zeros.
     vi8 clamp_i8(vi8 x, vi8 low, vi8 high)
-    vi8 clamp_u8(vi8 x, vi8 low, vi8 high)
     vi32 min_i32(vi32 a, vi32 b)
     vi32 max_i32(vi32 a, vi32 b)
     vi64 min_i64(vi64 a, vi64 b)
@@ -75,6 +92,7 @@ cdef extern from "<simd/vector.h>" nogil:
     # From float64, x must fit. "low" and "high" are the first and the second half of the lanes.
     vf32 to_f32(vi32 x)
     vi32 round_even(vf32 x)
+    vi32 round_or_flag(vf32 x)  # round_even, and -2**31 for NaN and all that does not fit
     vi32 truncate_f32(vf32 x)
     vf64 low_to_f64(vi32 x)
     vf64 high_to_f64(vi32 x)

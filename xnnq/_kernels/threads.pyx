@@ -17,7 +17,8 @@ cdef extern from * nogil:
     bint XNNQ_OPENMP
     int omp_get_max_threads()
     int omp_get_num_procs()
-    int pthread_atfork(void (*before)() noexcept, void (*parent)() noexcept, void (*child)() noexcept)
+    ctypedef void (*Handler)() noexcept
+    int pthread_atfork(Handler before, Handler parent, Handler child)
 
 HAS_OPENMP = XNNQ_OPENMP
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, as_floats
+from ..graph.eager import replay
 from ..ops.binary import Add
 from ..ops.output import Activation, output_options
 from ..targets import TargetLike
@@ -29,6 +30,9 @@ def add(
     `scale` and `zero_point` describe a quantized output, which by default covers every possible
     sum. `activation` is "relu", "relu6" or a (low, high) pair of real values.
     """
+    call = ("add", scale, zero_point, activation, target), (a, b)
+    if results := replay(*call, out):
+        return results[0]
     output = output_options("add", scale, zero_point, activation)
     names = ("a", "b")
     if isinstance(a, _NUMBER) or (is_untyped(a) and not is_untyped(b)):
@@ -39,4 +43,4 @@ def add(
         return apply(Add(output, number), [first], target, out, name)[0]
     second = as_argument("add", names[1], b, first)
     arguments = [first, second] if names[0] == "a" else [second, first]
-    return apply(Add(output), arguments, target, out, name)[0]
+    return apply(Add(output), arguments, target, out, name, call)[0]

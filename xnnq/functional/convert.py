@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from ..arrays import Array, as_floats
 from ..errors import InvalidParameterError
 from ..graph import Value
+from ..graph.eager import replay
 from ..ops.convert import Dequantize, Quantize
 from ..targets import TargetLike
 from ..tensor import DType, QTensor, TensorType, as_dtype
@@ -42,6 +43,10 @@ def quantize(
     types need `axis`.
     """
     op = "quantize"
+    layout = axis, block_size, num_nonbatch_dims, packing
+    call = (op, dtype, scale, zero_point, layout, symmetric, method, allow_nan, target), (x,)
+    if results := replay(*call, out):
+        return results[0]
     dtype = as_dtype(op, dtype)
     if LAYOUTS[dtype].scales is None:
         raise InvalidParameterError(
@@ -56,11 +61,13 @@ def quantize(
         packing=None if packing == _DEFAULT_PACKING else packing,
     )
     source = x if isinstance(x, Value | QTensor) else as_floats(op, "x", x)
-    if scale is None:
+    is_chosen = scale is None
+    if is_chosen:
         scale, zero_point = _choose(source, dtype, axis, symmetric, zero_point)
     type = TensorType(dtype, source.shape, scale, zero_point, axis=axis, _op=op)
     require_symmetry(op, dtype, symmetric, type.zero_point)
-    return apply(Quantize(type, bool(allow_nan)), [source], target, out, name)[0]
+    operator = Quantize(type, bool(allow_nan))
+    return apply(operator, [source], target, out, name, None if is_chosen else call)[0]
 
 
 def dequantize(
@@ -71,7 +78,11 @@ def dequantize(
     name: str | None = None,
 ) -> Any:
     """Return the real values, (codes - zero_point) * scale, as float32."""
-    return apply(Dequantize(), [as_argument("dequantize", "q", q)], target, out, name)[0]
+    call = ("dequantize", target), (q,)
+    results = replay(*call, out) or apply(
+        Dequantize(), [as_argument("dequantize", "q", q)], target, out, name, call
+    )
+    return results[0]
 
 
 def _choose(

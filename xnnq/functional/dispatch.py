@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from ..arrays import Array, as_floats
 from ..errors import InvalidParameterError
 from ..graph import Value
-from ..graph.eager import compute
+from ..graph.eager import RawCall, compute
 from ..ops.base import Operator
 from ..targets import TargetLike, rules_of
 from ..tensor import DType, QTensor, Tensor, TensorType, as_tensor, type_of
@@ -44,6 +44,7 @@ def apply(
     target: TargetLike,
     out: Array | None,
     name: str | None,
+    call: RawCall | None = None,
 ) -> Sequence[Any]:
     for argument in arguments:
         if isinstance(argument, Value) and argument._graph is not None:
@@ -55,4 +56,4 @@ def apply(
             if out is not None:
                 raise InvalidParameterError(f"{operator.name}: out must be left out beside a Value")
             return argument._graph._add_node(operator, arguments, name)
-    return compute(operator, arguments, rules_of(target), out)
+    return compute(operator, arguments, rules_of(target), out, call)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..arrays import Array, as_floats
+from ..graph.eager import replay
 from ..ops.fully_connected import FullyConnected
 from ..ops.output import Activation, output_options
 from ..targets import TargetLike
@@ -27,9 +28,13 @@ def fully_connected(
     values, or int32 codes at input scale * weight scale.
     """
     op = "fully_connected"
+    tensors = (x, weights) if bias is None else (x, weights, bias)
+    call = (op, scale, zero_point, activation, target), tensors
+    if results := replay(*call, out):
+        return results[0]
     operator = FullyConnected(output_options(op, scale, zero_point, activation))
     first = as_argument(op, "x", as_floats(op, "x", x) if is_untyped(x) else x)
     arguments = [first, as_argument(op, "weights", weights, first)]
     if bias is not None:
         arguments.append(as_argument(op, "bias", bias, first))
-    return apply(operator, arguments, target, out, name)[0]
+    return apply(operator, arguments, target, out, name, call)[0]

@@ -6,62 +6,87 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _kernels
+from .._kernels.launcher import Launcher, call_key
 from ..arrays import Array, aligned_empty, deliver, destination
+from ..errors import InvalidParameterError
 from ..ops.base import Operator
-from ..targets import Rules
+from ..targets import Rules, Target
 from ..tensor import Tensor, TensorType, data_of, tensor_from, type_of
-from .planner import Plan, Planner
+from .planner import Planner
 from .values import Node, Value, operands_of
 
-MAX_PLANS = 256
-MAX_CACHED_NBYTES = 256 * 2**20
+MAX_PLANS = 512
+MAX_CACHED_NBYTES = 512 * 2**20
 
-_NO_WORKSPACE = np.empty(0, np.uint8)
+_NO_STATE: list[Array] = []
+_NO_WORKSPACE = [np.empty(0, np.uint8)]
+
+# A call as its user made it: the function's name and options, and the tensors.
+RawCall = tuple[tuple[Any, ...], tuple[Any, ...]]
 
 
 class _Entry(NamedTuple):
-    plan: Plan
-    constants: list[bytes]  # as they were when the plan was made
+    launcher: Launcher
+    first_output: TensorType
+    workspace_nbytes: int
     nbytes: int
 
 
 # Oldest first. Only single dict operations touch it, so threads and forks need no lock.
 _cache: dict[Hashable, _Entry] = {}
+_kernels.on_change.append(_cache.clear)
+
+
+def replay(options: tuple[Any, ...], tensors: tuple[Any, ...], out: object) -> list[Any] | None:
+    """The outputs, if the same call has been checked and planned before, and else None."""
+    entry = _cache.get(call_key(options, tensors, Target))
+    if entry is None:
+        return None
+    workspace = _workspace(entry) if entry.workspace_nbytes else _NO_WORKSPACE
+    return entry.launcher.launch(tensors, out, _NO_STATE, workspace, 0)
 
 
 def compute(
-    operator: Operator, tensors: Sequence[Tensor], rules: Rules, out: Array | None = None
+    operator: Operator,
+    tensors: Sequence[Tensor],
+    rules: Rules,
+    out: Array | None = None,
+    call: RawCall | None = None,
 ) -> list[Tensor]:
-    """The operator's outputs. `out` takes the first one's elements."""
-    arrays = list(map(data_of, tensors))
-    plan = _plan_for(operator, tuple(map(type_of, tensors)), arrays, rules)
-    types = plan.output_types
-    results = [destination(operator.name, out, types[0].shape, types[0].storage, arrays)]
-    if len(types) > 1:
-        results += [np.empty(type.shape, type.storage) for type in types[1:]]
-    nbytes = plan.workspace_nbytes
-    plan.run([*arrays, *results, aligned_empty((nbytes,)) if nbytes else _NO_WORKSPACE])
-    results[0] = deliver(results[0], out)
-    return list(map(tensor_from, results, types))
+    """The operator's outputs. `out` takes the first one's elements.
 
-
-def _plan_for(
-    operator: Operator, types: tuple[TensorType, ...], arrays: list[Array], rules: Rules
-) -> Plan:
-    key: Hashable = (operator, types, rules, _kernels.variant)
+    Give `call` if it alone decides the operator, so that `replay` can repeat it.
+    """
+    types, arrays = tuple(map(type_of, tensors)), tuple(map(data_of, tensors))
     prepared = {i: arrays[i] for i in operator.prepared_inputs if i < len(arrays)}
-    if prepared:  # layers of one shape should not evict each other
-        key = key, *(array.reshape(-1)[:16].tobytes() for array in prepared.values())
+    # Layers of one shape should not evict each other.
+    key = operator, types, rules, *(a.reshape(-1)[:16].tobytes() for a in prepared.values())
     entry = _cache.get(key)
-    if entry is None or not all(map(_is_unchanged, entry.constants, prepared.values())):
+    results = entry and _run(operator, entry, arrays, out)
+    if entry is None or results is None:  # new, or its weights were written to since
         entry = _make_entry(operator, types, prepared, rules)
         _remember(key, entry)
-    return entry.plan
+        results = _run(operator, entry, arrays, out)
+    if results is None:
+        raise InvalidParameterError(f"{operator.name}: the weights changed during the call")
+    if call is not None and list(map(id, call[1])) == list(map(id, tensors)):
+        _remember(call_key(*call, Target), entry)
+    return results
 
 
-def _is_unchanged(snapshot: bytes, array: Any) -> bool:
-    # The caller may write to weights between calls. startswith compares without a copy.
-    return snapshot.startswith(array)
+def _run(
+    operator: Operator, entry: _Entry, arrays: tuple[Array, ...], out: Array | None
+) -> list[Tensor] | None:
+    type = entry.first_output
+    written = destination(operator.name, out, type.shape, type.storage, arrays)
+    results = entry.launcher.launch(arrays, written, _NO_STATE, _workspace(entry), 0)
+    if results is not None:
+        results[0] = tensor_from(deliver(written, out), type)
+    return results
+
+
+def _workspace(entry: _Entry) -> list[Array]:
+    return [aligned_empty((entry.workspace_nbytes,))] if entry.workspace_nbytes else _NO_WORKSPACE
 
 
 def _make_entry(
@@ -76,19 +101,21 @@ def _make_entry(
     operator.validate(operands_of(inputs))
     outputs = tuple(Value(None, "", type) for type in operator.infer(types))
     planner = Planner([Node(operator, tuple(inputs), outputs)], arguments, outputs, rules)
-    constants = list(snapshots.values())
-    nbytes = 2 * sum(map(len, constants))  # the snapshot, and its packed form
-    return _Entry(planner.plan([type.shape for type in types]), constants, nbytes)
+    plan = planner.plan([type.shape for type in types])
+    nbytes = 2 * sum(map(len, snapshots.values()))  # each snapshot, and its packed form
+    return _Entry(plan.launcher(0, snapshots), outputs[0].type, plan.workspace_nbytes, nbytes)
 
 
-def _remember(key: Hashable, entry: _Entry) -> None:
-    if entry.nbytes > MAX_CACHED_NBYTES:
+def _remember(key: Hashable | None, entry: _Entry) -> None:
+    if key is None or entry.nbytes > MAX_CACHED_NBYTES:
         return
     _cache[key] = entry
-    entries = list(_cache.copy().items())
-    count, nbytes = len(entries), sum(kept.nbytes for _, kept in entries)
-    for oldest_key, oldest in entries:
-        if count <= MAX_PLANS and nbytes <= MAX_CACHED_NBYTES:
+    if len(_cache) <= MAX_PLANS and not entry.nbytes:
+        return
+    entries = _cache.copy()
+    count, nbytes = len(entries), sum(kept.nbytes for kept in entries.values())
+    for oldest_key, oldest in entries.items():
+        if count <= MAX_PLANS * 3 // 4 and nbytes <= MAX_CACHED_NBYTES:
             break
         _cache.pop(oldest_key, None)
         count, nbytes = count - 1, nbytes - oldest.nbytes

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._kernels.launcher import Launcher
 from .._kernels.scheduler import Copy, Program, Step
 from ..arrays import Array, Shape
-from ..errors import InvalidParameterError
 from ..ops.base import Call, Input, Output, Temporary
 from ..targets import Rules
-from ..tensor import TensorType
+from ..tensor import QTensor, TensorType
 from .arena import Arena
 from .values import Node, Value, at_node, constant_data, naming_node, nodes_needed_for, operands_of
 
@@ -21,14 +21,15 @@ class Plan(NamedTuple):
     """A program whose buffers are the inputs, the outputs, and the workspace."""
 
     program: Program
+    input_types: list[TensorType]
     output_types: list[TensorType]
     workspace_nbytes: int
     refusals: list[str]  # by step
 
-    def run(self, buffers: list[Array], threads: int = 0) -> None:
-        refused = self.program.run(buffers, threads)
-        if refused >= 0:
-            raise InvalidParameterError(self.refusals[refused])
+    def launcher(self, states: int = 0, snapshots: dict[int, bytes] | None = None) -> Launcher:
+        """The last `states` inputs and outputs are buffers that the caller keeps."""
+        inputs, outputs = (t[: len(t) - states] for t in (self.input_types, self.output_types))
+        return Launcher(self.program, inputs, outputs, self.refusals, QTensor, snapshots or {})
 
 
 class Planner:
@@ -66,7 +67,10 @@ class Planner:
             for value in (*node.inputs, *node.outputs):
                 if self._last_use[value] is node:
                     layout.release(value)
-        return layout.finish([types.get(value, value.type) for value in self._outputs])
+        return layout.finish(
+            [types[value] for value in self._inputs],
+            [types.get(value, value.type) for value in self._outputs],
+        )
 
 
 class _Layout:
@@ -107,13 +111,13 @@ class _Layout:
             self._arena.free(self._blocks.pop(holder))
             del self._locations[holder]
 
-    def finish(self, output_types: list[TensorType]) -> Plan:
+    def finish(self, input_types: list[TensorType], output_types: list[TensorType]) -> Plan:
         for index, (value, type) in enumerate(zip(self._outputs, output_types, strict=True)):
             source, buffer = self._locate(value), (self._input_count + index, 0)
             if source != buffer:  # an input, a constant, or a value that is returned twice
                 self._steps.append((Copy(type.nbytes), [source, buffer]))
         program = Program(self._steps, self._input_count, len(self._outputs) + 1)
-        return Plan(program, output_types, self._arena.nbytes, self._refusals)
+        return Plan(program, input_types, output_types, self._arena.nbytes, self._refusals)
 
     def _allocate(self, holder: Value | Temporary, nbytes: int) -> None:
         if holder not in self._locations:

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..arrays import Array, Shape, aligned_empty, as_integer, dense
+from .._kernels.launcher import Launcher
+from ..arrays import Array, Shape, aligned_empty, as_integer
 from ..errors import InvalidParameterError, UnsupportedError
 from ..settings import as_thread_count
 from ..targets import Target, TargetLike, as_target, rules_of
-from ..tensor import tensor_from
 from .feeding import in_order, require_shape, stored_elements
 from .planner import Plan, Planner
 from .values import Value
@@ -40,14 +40,14 @@ class Runtime:
         self._threads = as_thread_count("compile", threads)
         self._max_workspace = as_integer("compile", "max_workspace", max_workspace)
         self._inputs = list(graph.inputs.values())
-        self._storage = [value.type.storage for value in self._inputs]
         self._output_names = list(outputs)
         self._states = list(graph._states)
         updates = [graph._updates.get(state, state) for state in self._states]
         self._planner = Planner(
             graph.nodes, [*self._inputs, *self._states], [*outputs.values(), *updates], self._rules
         )
-        self._plans: dict[tuple[Shape, ...], Plan] = {}
+        self._launchers: dict[tuple[Shape, ...], Launcher] = {}
+        self._launcher: Launcher | None = None
         self._workspace = aligned_empty((0,))
         self._lock = threading.Lock()
         # A run reads one copy of the state and writes the other, so a refused run changes nothing.
@@ -56,7 +56,7 @@ class Runtime:
         self.reset()
         shapes = tuple(value.shape for value in self._inputs)
         if not any(None in shape for shape in shapes):
-            self._plan_for(shapes)
+            self._prepare(shapes)
 
     @property
     def target(self) -> Target:
@@ -73,31 +73,33 @@ class Runtime:
         A quantized input takes a QTensor with its parameters, real values, or codes of exactly its
         storage dtype.
         """
-        arguments = in_order("run", self._inputs, inputs)
-        buffers = [
-            dense(argument)
-            if type(argument) is np.ndarray and argument.dtype is storage
-            else stored_elements("run", value, argument, self._rules)
-            for value, storage, argument in zip(
-                self._inputs, self._storage, arguments, strict=False
-            )
-        ]
-        shapes = tuple([buffer.shape for buffer in buffers])
         with self._lock:
-            plan = self._plans.get(shapes) or self._plan_for(shapes)
-            types = plan.output_types[: len(self._output_names)]
-            results = [np.empty(type.shape, type.storage) for type in types]
-            plan.run(
-                [*buffers, *self._state, *results, *self._next_state, self._workspace],
-                self._threads,
-            )
+            results = self._launch(inputs)
+            if results is None:  # not quite like the last run's
+                arguments = zip(self._inputs, in_order("run", self._inputs, inputs), strict=True)
+                arrays = tuple(stored_elements("run", v, a, self._rules) for v, a in arguments)
+                self._prepare(tuple(array.shape for array in arrays))
+                results = self._launch(arrays)
             self._state, self._next_state = self._next_state, self._state
-        return dict(zip(self._output_names, map(tensor_from, results, types), strict=False))
+        return dict(zip(self._output_names, results))  # noqa: B905, a keyword slows the call
 
     def reset(self) -> None:
         """Put every state back to its initial value."""
         with self._lock:
             self._state = [np.array(state._data) for state in self._states]
+
+    def _launch(self, inputs: tuple[object, ...]) -> Any:
+        rest = [*self._next_state, self._workspace]
+        launcher = self._launcher
+        return launcher and launcher.launch(inputs, None, self._state, rest, self._threads)
+
+    def _prepare(self, shapes: tuple[Shape, ...]) -> None:
+        if shapes not in self._launchers:
+            launcher = self._plan_for(shapes).launcher(len(self._states))
+            if len(self._launchers) == _MAX_PLANS:
+                del self._launchers[next(iter(self._launchers))]
+            self._launchers[shapes] = launcher
+        self._launcher = self._launchers[shapes]
 
     def _plan_for(self, shapes: tuple[Shape, ...]) -> Plan:
         for value, shape in zip(self._inputs, shapes, strict=True):
@@ -117,7 +119,4 @@ class Runtime:
             )
         if plan.workspace_nbytes > self._workspace.nbytes:
             self._workspace = aligned_empty((plan.workspace_nbytes,))
-        if len(self._plans) == _MAX_PLANS:
-            del self._plans[next(iter(self._plans))]
-        self._plans[shapes] = plan
         return plan

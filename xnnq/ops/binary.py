@@ -1,15 +1,14 @@
 """Addition, with broadcasting."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from .. import _kernels
-from .._kernels.loops import Loops, plan_loops
-from .._kernels.scheduler import Step
+from .._kernels.loops import plan_loops
 from ..arrays import Array, broadcast_shapes
 from ..errors import InvalidParameterError
 from ..targets import Rules
@@ -18,6 +17,7 @@ from ..tensor.choosing import choose_parameters
 from ..tensor.dtypes import LAYOUTS
 from .base import Call, Input, Lowering, Operand, Operator, Output, Types, require_dtype
 from .convert import quantize_now
+from .linear import Kernel, with_shortcut
 from .output import OutputOptions, code_bounds
 from .rescaling import fixed_point, require_ratio
 
@@ -29,9 +29,6 @@ class Term:
     place: Input | Array
     scale: np.float32
     zero_point: int
-
-
-Kernel = Callable[[Loops], Step]
 
 
 @dataclass(frozen=True)
@@ -107,25 +104,35 @@ def _quantized_sum(
 ) -> Kernel:
     """`a` has the larger scale."""
     with np.errstate(all="ignore"):
-        ratios = float(a.scale / y.scale), float(b.scale / y.scale)
+        ratios = [float(a.scale / y.scale), float(b.scale / y.scale)]
         reciprocal = np.float32(1) / y.scale
     if rules.elementwise == "one_shift" and not (ratios[1] >= 2**-10 and ratios[0] < 2**8):
         rules = rules.undelegated
-    common = (y.storage, (a.zero_point, b.zero_point, y.zero_point), *code_bounds(bounds, y, rules))
+    codes = code_bounds(bounds, y, rules)
+    common = (y.storage, (a.zero_point, b.zero_point, y.zero_point), *codes)
+    kernels, rule = _kernels.binary, rules.elementwise
+    kernel: Kernel
 
-    if rules.elementwise == "float":
+    if rule == "float":
         factors, ties_away = (a.scale, b.scale, reciprocal), rules.ties == "away"
-        return lambda loops: _kernels.binary.AddThroughFloat(loops, *common, factors, ties_away)
-    if rules.elementwise == "one_shift":
+        kernel = lambda loops: kernels.AddThroughFloat(loops, *common, factors, ties_away)  # noqa: E731
+        if max(abs(a.scale), abs(b.scale)) > 2.0**119:  # the real values may be infinite
+            return kernel
+        ratios = [float(term.scale) * float(reciprocal) for term in (a, b)]
+        # Two products of codes up to 255, then three results that matter only below 256.
+        error = 2**-24 * (256 * sum(map(abs, ratios)) + 257 + 128 + 128)
+    elif rule == "one_shift":
         shift = 21 - math.frexp(ratios[0])[1]
         scaled = [round(math.ldexp(ratio, shift)) for ratio in ratios]
-        return lambda loops: _kernels.binary.AddWithOneShift(loops, *common, scaled, shift)
-
-    require_ratio(
-        "add", "the larger input scale / output scale", float(a.scale) / float(y.scale), 19
-    )
-    twice = 2 * float(a.scale)
-    reals = 0.5, float(b.scale) / twice, twice / (2**20 * float(y.scale))
-    multipliers, shifts = zip(*map(fixed_point, reals), strict=True)
-    rule = rules.elementwise
-    return lambda loops: _kernels.binary.AddRescaled(loops, *common, multipliers, shifts, rule)
+        kernel = lambda loops: kernels.AddWithOneShift(loops, *common, scaled, shift)  # noqa: E731
+        ratios, error = [math.ldexp(multiplier, -shift) for multiplier in scaled], 0
+    else:
+        ratios = [float(term.scale) / float(y.scale) for term in (a, b)]
+        require_ratio("add", "the larger input scale / output scale", ratios[0], 19)
+        twice = 2 * float(a.scale)
+        reals = 0.5, float(b.scale) / twice, twice / (2**20 * float(y.scale))
+        multipliers, shifts = zip(*map(fixed_point, reals), strict=True)
+        kernel = lambda loops: kernels.AddRescaled(loops, *common, multipliers, shifts, rule)  # noqa: E731
+        # One unit of the wide sum from each of two roundings, and one for the multipliers' own.
+        error = 3 * reals[2]
+    return with_shortcut(kernel, ratios, error, (a.zero_point, b.zero_point), y, codes)

@@ -23,6 +23,8 @@ class DType(str, Enum):
     qcint8 = "qcint8"
     qcint32 = "qcint32"
 
+    __hash__ = str.__hash__  # Enum's runs Python
+
     def __str__(self) -> str:
         return str(self.value)
 

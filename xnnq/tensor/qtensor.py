@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .. import _kernels
+from .._kernels.launcher import Codes
 from .._kernels.loops import plan_loops
 from .._kernels.scheduler import Step, run_step
 from ..arrays import Array, Shape, as_array, as_floats, as_integers, dense, is_float
@@ -33,13 +34,13 @@ def _explain_ambiguity(what: str, function: str | None) -> str:
     return f"{what} on a QTensor could mean its codes or its real values; use {ways}"
 
 
-class QTensor:
+class QTensor(Codes):
     """An immutable quantized tensor, whose real values are (codes - zero_point) * scale.
 
     `codes` is wrapped without a copy. Without `dtype`, its NumPy dtype and `axis` decide the type.
     """
 
-    __slots__ = ("_codes", "_type")
+    __slots__ = ()
     _codes: Array
     _type: TensorType
 
@@ -62,7 +63,8 @@ class QTensor:
             raise InvalidParameterError(
                 f"{op}: the dtype is {dtype}, and must be quantized; use a NumPy array for {dtype}"
             )
-        self._codes = as_integers(op, "codes", codes, layout.storage)
+        # A view, so that the caller cannot reshape it.
+        self._codes = as_integers(op, "codes", codes, layout.storage).view()
         self._type = TensorType(
             dtype, self._codes.shape, scale, zero_point, axis=axis, block_size=block_size, _op=op
         )
@@ -227,7 +229,7 @@ def _plain_type(storage: np.dtype[Any], shape: Shape) -> TensorType:
 
 
 def _wrap(codes: Array, type: TensorType) -> QTensor:
-    tensor = object.__new__(QTensor)
+    tensor = Codes.__new__(QTensor)
     tensor._codes, tensor._type = codes, type
     return tensor
 

@@ -27,7 +27,7 @@ class TensorType:
     channelwise type has one for each index along `axis`, and one zero point for them all.
     """
 
-    __slots__ = ("_axis", "_dtype", "_hash", "_quantization", "_scale", "_shape", "_zero_point")
+    __slots__ = ("_axis", "_dtype", "_key", "_quantization", "_scale", "_shape", "_zero_point")
 
     def __init__(
         self,
@@ -59,8 +59,8 @@ class TensorType:
             refuse_options(_op, self._dtype, scale=scale, zero_point=zero_point, axis=axis)
         scale_bytes = None if self._scale is None else self._scale.tobytes()
         # Equal for types that differ in shape alone.
-        self._quantization = (self._dtype, scale_bytes, self._zero_point, self._axis)
-        self._hash = hash((self._quantization, self._shape))
+        self._quantization = (self._dtype.value, scale_bytes, self._zero_point, self._axis)
+        self._key = (self._quantization, self._shape)
         nbytes = self.storage.itemsize * prod(length or 1 for length in self._shape)
         if nbytes > MAX_NBYTES:
             raise InvalidParameterError(
@@ -122,10 +122,10 @@ class TensorType:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TensorType):
             return NotImplemented
-        return self._shape == other._shape and self._quantization == other._quantization
+        return self._key == other._key
 
     def __hash__(self) -> int:
-        return self._hash
+        return hash(self._key)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self._dtype, self._shape, self._scale, self._zero_point, self._axis)

@@ -9,11 +9,22 @@ OP vi32 widen_u8(const void *p) { return (vi32)_mm256_cvtepu8_epi32(_mm_loadl_ep
 OP vi32 widen_i16(const void *p) { return (vi32)_mm256_cvtepi16_epi32(_mm_loadu_si128(p)); }
 OP vi8 narrow_i8(vi32 a, vi32 b, vi32 c, vi32 d) { return (vi8)IN_ORDER(_mm256_packs_epi16(_mm256_packs_epi32(I(a), I(b)), _mm256_packs_epi32(I(c), I(d)))); }
 OP vi8 narrow_u8(vi32 a, vi32 b, vi32 c, vi32 d) { return (vi8)IN_ORDER(_mm256_packus_epi16(_mm256_packs_epi32(I(a), I(b)), _mm256_packs_epi32(I(c), I(d)))); }
+OP vi16 narrow_pair(vi32 a, vi32 b) { return (vi16)_mm256_packs_epi32(I(a), I(b)); }
+OP vi8 narrow_pairs(vi16 first, vi16 second) { return (vi8)IN_ORDER(_mm256_packs_epi16(I(first), I(second))); }
+OP vi16 saturating_add_i16(vi16 a, vi16 b) { return (vi16)_mm256_adds_epi16(I(a), I(b)); }
 OP void store_narrow_i16(void *p, vi32 a, vi32 b) { _mm256_storeu_si256(p, _mm256_permute4x64_epi64(_mm256_packs_epi32(I(a), I(b)), 0xd8)); }
 OP void store_low_bytes(void *p, vi32 x) { _mm_storel_epi64(p, _mm256_castsi256_si128(IN_ORDER(_mm256_shuffle_epi8(I(x), _mm256_set1_epi32(0x0c080400))))); }
 
+OP vi32 quarter(vi8 x, int n) { return (vi32)_mm256_shuffle_epi8(I(x), I(((vi32){0, 1, 2, 3, 0, 1, 2, 3}) + (4 * n - 256))); }
+OP vi8 zip_low(vi8 a, vi8 b) { return (vi8)_mm256_unpacklo_epi8(I(a), I(b)); }
+OP vi8 zip_high(vi8 a, vi8 b) { return (vi8)_mm256_unpackhi_epi8(I(a), I(b)); }
+OP vi8 narrow_zipped(vi16 low, vi16 high) { return (vi8)_mm256_packs_epi16(I(low), I(high)); }
+OP vi16 weigh_pairs(vi8 pairs, vi16 weights) { return (vi16)_mm256_maddubs_epi16(I(weights), I(pairs)); }
+OP int any_zero_i16(vi16 a, vi16 b) { return _mm256_movemask_epi8(I((vi16)_mm256_min_epu16(I(a), I(b)) == 0)); }
+OP int any_least_i16(vi16 a, vi16 b) { return _mm256_movemask_epi8(I((vi16)_mm256_min_epi16(I(a), I(b)) == INT16_MIN)); }
+OP int any_nonzero(vi32 x) { return !_mm256_testz_si256(I(x), I(x)); }
+
 OP vi8 clamp_i8(vi8 x, vi8 low, vi8 high) { return (vi8)_mm256_min_epi8(_mm256_max_epi8(I(x), I(low)), I(high)); }
-OP vi8 clamp_u8(vi8 x, vi8 low, vi8 high) { return (vi8)_mm256_min_epu8(_mm256_max_epu8(I(x), I(low)), I(high)); }
 OP vi32 min_i32(vi32 a, vi32 b) { return (vi32)_mm256_min_epi32(I(a), I(b)); }
 OP vi32 max_i32(vi32 a, vi32 b) { return (vi32)_mm256_max_epi32(I(a), I(b)); }
 OP vf32 min_f32(vf32 a, vf32 b) { return _mm256_min_ps(a, b); }
@@ -23,6 +34,7 @@ OP vf64 max_f64(vf64 a, vf64 b) { return _mm256_max_pd(a, b); }
 OP int any_nan(vf32 a, vf32 b, vf32 c, vf32 d) { return _mm256_movemask_ps(_mm256_or_ps(_mm256_cmp_ps(a, b, _CMP_UNORD_Q), _mm256_cmp_ps(c, d, _CMP_UNORD_Q))); }
 
 OP vi32 round_even(vf32 x) { return (vi32)_mm256_cvtps_epi32(x); }
+OP vi32 round_or_flag(vf32 x) { return round_even(x); }
 OP vi32 truncate_f32(vf32 x) { return (vi32)_mm256_cvttps_epi32(x); }
 OP vf64 low_to_f64(vi32 x) { return _mm256_cvtepi32_pd(_mm256_castsi256_si128(I(x))); }
 OP vf64 high_to_f64(vi32 x) { return _mm256_cvtepi32_pd(_mm256_extracti128_si256(I(x), 1)); }

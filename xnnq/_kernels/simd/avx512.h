@@ -9,11 +9,22 @@ OP vi32 widen_u8(const void *p) { return (vi32)_mm512_cvtepu8_epi32(_mm_loadu_si
 OP vi32 widen_i16(const void *p) { return (vi32)_mm512_cvtepi16_epi32(_mm256_loadu_si256(p)); }
 OP vi8 narrow_i8(vi32 a, vi32 b, vi32 c, vi32 d) { return (vi8)IN_ORDER(_mm512_packs_epi16(_mm512_packs_epi32(I(a), I(b)), _mm512_packs_epi32(I(c), I(d)))); }
 OP vi8 narrow_u8(vi32 a, vi32 b, vi32 c, vi32 d) { return (vi8)IN_ORDER(_mm512_packus_epi16(_mm512_packs_epi32(I(a), I(b)), _mm512_packs_epi32(I(c), I(d)))); }
+OP vi16 narrow_pair(vi32 a, vi32 b) { return (vi16)_mm512_packs_epi32(I(a), I(b)); }
+OP vi8 narrow_pairs(vi16 first, vi16 second) { return (vi8)IN_ORDER(_mm512_packs_epi16(I(first), I(second))); }
+OP vi16 saturating_add_i16(vi16 a, vi16 b) { return (vi16)_mm512_adds_epi16(I(a), I(b)); }
 OP void store_narrow_i16(void *p, vi32 a, vi32 b) { _mm512_storeu_si512(p, _mm512_permutexvar_epi64(I(((vi64){0, 2, 4, 6, 1, 3, 5, 7})), _mm512_packs_epi32(I(a), I(b)))); }
 OP void store_low_bytes(void *p, vi32 x) { _mm_storeu_si128(p, _mm512_cvtepi32_epi8(I(x))); }
 
+OP vi32 quarter(vi8 x, int n) { return (vi32)_mm512_shuffle_epi8(I(x), I(((vi32){0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3}) + (4 * n - 256))); }
+OP vi8 zip_low(vi8 a, vi8 b) { return (vi8)_mm512_unpacklo_epi8(I(a), I(b)); }
+OP vi8 zip_high(vi8 a, vi8 b) { return (vi8)_mm512_unpackhi_epi8(I(a), I(b)); }
+OP vi8 narrow_zipped(vi16 low, vi16 high) { return (vi8)_mm512_packs_epi16(I(low), I(high)); }
+OP vi16 weigh_pairs(vi8 pairs, vi16 weights) { return (vi16)_mm512_maddubs_epi16(I(weights), I(pairs)); }
+OP int any_zero_i16(vi16 a, vi16 b) { return _mm512_cmpeq_epi16_mask(_mm512_min_epu16(I(a), I(b)), _mm512_setzero_si512()) != 0; }
+OP int any_least_i16(vi16 a, vi16 b) { return _mm512_cmpeq_epi16_mask(_mm512_min_epi16(I(a), I(b)), I(splat_i16(INT16_MIN))) != 0; }
+OP int any_nonzero(vi32 x) { return _mm512_test_epi32_mask(I(x), I(x)) != 0; }
+
 OP vi8 clamp_i8(vi8 x, vi8 low, vi8 high) { return (vi8)_mm512_min_epi8(_mm512_max_epi8(I(x), I(low)), I(high)); }
-OP vi8 clamp_u8(vi8 x, vi8 low, vi8 high) { return (vi8)_mm512_min_epu8(_mm512_max_epu8(I(x), I(low)), I(high)); }
 OP vi32 min_i32(vi32 a, vi32 b) { return (vi32)_mm512_min_epi32(I(a), I(b)); }
 OP vi32 max_i32(vi32 a, vi32 b) { return (vi32)_mm512_max_epi32(I(a), I(b)); }
 OP vf32 min_f32(vf32 a, vf32 b) { return _mm512_min_ps(a, b); }
@@ -23,6 +34,7 @@ OP vf64 max_f64(vf64 a, vf64 b) { return _mm512_max_pd(a, b); }
 OP int any_nan(vf32 a, vf32 b, vf32 c, vf32 d) { return !_kortestz_mask16_u8(_mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q), _mm512_cmp_ps_mask(c, d, _CMP_UNORD_Q)); }
 
 OP vi32 round_even(vf32 x) { return (vi32)_mm512_cvtps_epi32(x); }
+OP vi32 round_or_flag(vf32 x) { return round_even(x); }
 OP vi32 truncate_f32(vf32 x) { return (vi32)_mm512_cvttps_epi32(x); }
 OP vf64 low_to_f64(vi32 x) { return _mm512_cvtepi32_pd(_mm512_castsi512_si256(I(x))); }
 OP vf64 high_to_f64(vi32 x) { return _mm512_cvtepi32_pd(_mm512_extracti64x4_epi64(I(x), 1)); }

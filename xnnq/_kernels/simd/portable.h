@@ -9,15 +9,15 @@ typedef VECTOR(int32_t, 8) i32x2;
 typedef VECTOR(int16_t, 32) i16x16;
 
 OP vi8 clamp_i8(vi8 x, vi8 low, vi8 high) { return SELECT((vi8)(x < low), low, SELECT((vi8)(x > high), high, x)); }
-OP vi8 clamp_u8(vi8 x, vi8 low, vi8 high) { return clamp_i8(x ^ INT8_MIN, low ^ INT8_MIN, high ^ INT8_MIN) ^ INT8_MIN; }
 OP vi32 min_i32(vi32 a, vi32 b) { return select_i32(a < b, a, b); }
 OP vi32 max_i32(vi32 a, vi32 b) { return select_i32(a > b, a, b); }
 OP vf32 min_f32(vf32 a, vf32 b) { return (vf32)select_i32(a < b, (vi32)a, (vi32)b); }
 OP vf32 max_f32(vf32 a, vf32 b) { return (vf32)select_i32(a > b, (vi32)a, (vi32)b); }
 OP vf64 min_f64(vf64 a, vf64 b) { return (vf64)SELECT((vi64)(a < b), (vi64)a, (vi64)b); }
 OP vf64 max_f64(vf64 a, vf64 b) { return (vf64)SELECT((vi64)(a > b), (vi64)a, (vi64)b); }
-OP int any_set(vi32 mask) { return (((vi64)mask)[0] | ((vi64)mask)[1]) != 0; }
-OP int any_nan(vf32 a, vf32 b, vf32 c, vf32 d) { return any_set(is_nan(a) | is_nan(b) | is_nan(c) | is_nan(d)); }
+OP int any_nonzero(vi32 x) { return (((vi64)x)[0] | ((vi64)x)[1]) != 0; }
+OP int any_zero_i16(vi16 a, vi16 b) { return any_nonzero((vi32)((a == 0) | (b == 0))); }
+OP int any_nan(vf32 a, vf32 b, vf32 c, vf32 d) { return any_nonzero(is_nan(a) | is_nan(b) | is_nan(c) | is_nan(d)); }
 
 OP vi32 clamp(vi32 x, int low, int high) { return min_i32(max_i32(x, splat_i32(low)), splat_i32(high)); }
 OP int32_t low_bytes(vi32 x) { return (int32_t)CONVERT(x, i8x4); }
@@ -31,10 +31,23 @@ OP int64_t narrow_i16(vi32 x) { return (int64_t)CONVERT(clamp(x, INT16_MIN, INT1
 OP void store_narrow_i16(void *p, vi32 a, vi32 b) { AT(vi64, p) = (vi64){narrow_i16(a), narrow_i16(b)}; }
 OP void store_low_bytes(void *p, vi32 x) { AT(int32_t, p) = low_bytes(x); }
 
+OP vi16 min_i16(vi16 a, vi16 b) { return SELECT((vi16)(a < b), a, b); }
+OP vu16 saturated_byte(vi16 x) { return (vu16)~min_i16(~min_i16(x, splat_i16(127)), splat_i16(127)) & 0xff; }
+OP vi16 narrow_pair(vi32 a, vi32 b) { return (vi16)(vi64){narrow_i16(a), narrow_i16(b)}; }
+OP vi8 narrow_pairs(vi16 first, vi16 second) { return (vi8)(vi64){(int64_t)CONVERT(saturated_byte(first), i8x8), (int64_t)CONVERT(saturated_byte(second), i8x8)}; }
+OP vi16 saturating_add_i16(vi16 a, vi16 b) { return SELECT((vi16)((~(a ^ b) & (a ^ (a + b))) < 0), (a >> 15) ^ INT16_MAX, a + b); }
+OP int any_least_i16(vi16 a, vi16 b) { return any_zero_i16(a ^ INT16_MIN, b ^ INT16_MIN); }
+OP vi8 zip_low(vi8 a, vi8 b) { return (vi8)(((vu16)a & 0xff) | (vu16)b << 8); }
+OP vi8 zip_high(vi8 a, vi8 b) { return (vi8)((vu16)a >> 8 | ((vu16)b & 0xff00)); }
+OP vi32 quarter(vi8 x, int n) { return CONVERT((i16x4)((vi64)(n / 2 ? zip_high(x, (vi8){0}) : zip_low(x, (vi8){0})))[n % 2], vi32); }
+OP vi8 narrow_zipped(vi16 low, vi16 high) { return (vi8)(saturated_byte(low) | saturated_byte(high) << 8); }
+OP vi16 weigh_pairs(vi8 pairs, vi16 weights) { return ((vi16)pairs << 8 >> 8) * (weights & 0xff) + ((vi16)pairs >> 8) * (weights >> 8); }
+
 /* Adding 2^23 leaves no fraction bits, and a float that is larger has none to lose. */
 OP vf32 rounder(vf32 x) { return with_sign_f32((vf32)((x < 0x1p23f) & (x > -0x1p23f) & (vi32)splat_f32(0x1p23f)), x); }
 OP vi32 truncate_f32(vf32 x) { return CONVERT(max_f32(x, splat_f32(-0x1p31f)), vi32); }
 OP vi32 round_even(vf32 x) { return truncate_f32((x + rounder(x)) - rounder(x)); }
+OP vi32 round_or_flag(vf32 x) { return round_even((vf32)select_i32(x < 0x1p31f, (vi32)x, (vi32)splat_f32(-0x1p31f))); }
 OP vf64 low_to_f64(vi32 x) { return (vf64){x[0], x[1]}; }
 OP vf64 high_to_f64(vi32 x) { return (vf64){x[2], x[3]}; }
 OP vi32 truncate_f64(vf64 low, vf64 high) { return (vi32){low[0], low[1], high[0], high[1]}; }

@@ -10,8 +10,21 @@ OP vi32 widen_u8(const void *p) { return (vi32)((vu32)bytes_on_top(p) >> 24); }
 OP vi32 widen_i16(const void *p) { return (vi32)_mm_unpacklo_epi16(ZERO, _mm_loadl_epi64(p)) >> 16; }
 OP vi8 narrow_i8(vi32 a, vi32 b, vi32 c, vi32 d) { return (vi8)_mm_packs_epi16(_mm_packs_epi32(I(a), I(b)), _mm_packs_epi32(I(c), I(d))); }
 OP vi8 narrow_u8(vi32 a, vi32 b, vi32 c, vi32 d) { return (vi8)_mm_packus_epi16(_mm_packs_epi32(I(a), I(b)), _mm_packs_epi32(I(c), I(d))); }
+OP vi16 narrow_pair(vi32 a, vi32 b) { return (vi16)_mm_packs_epi32(I(a), I(b)); }
+OP vi8 narrow_pairs(vi16 first, vi16 second) { return (vi8)_mm_packs_epi16(I(first), I(second)); }
+OP vi16 saturating_add_i16(vi16 a, vi16 b) { return (vi16)_mm_adds_epi16(I(a), I(b)); }
 OP void store_narrow_i16(void *p, vi32 a, vi32 b) { _mm_storeu_si128(p, _mm_packs_epi32(I(a), I(b))); }
 OP void store_low_bytes(void *p, vi32 x) { AT(int32_t, p) = _mm_cvtsi128_si32(_mm_packus_epi16(_mm_packs_epi32(I(x & 0xff), ZERO), ZERO)); }
+
+OP vi8 zip_low(vi8 a, vi8 b) { return (vi8)_mm_unpacklo_epi8(I(a), I(b)); }
+OP vi8 zip_high(vi8 a, vi8 b) { return (vi8)_mm_unpackhi_epi8(I(a), I(b)); }
+OP vi32 half_of(vi8 x, int n) { return (vi32)(n ? _mm_unpackhi_epi16(I(x), ZERO) : _mm_unpacklo_epi16(I(x), ZERO)); }
+OP vi32 quarter(vi8 x, int n) { return half_of(n / 2 ? zip_high(x, (vi8)ZERO) : zip_low(x, (vi8)ZERO), n % 2); }
+OP vi8 narrow_zipped(vi16 low, vi16 high) { return (vi8)_mm_packs_epi16(I(low), I(high)); }
+OP vi16 weigh_pairs(vi8 pairs, vi16 weights) { return ((vi16)pairs << 8 >> 8) * (weights & 0xff) + ((vi16)pairs >> 8) * (weights >> 8); }
+OP int any_zero_i16(vi16 a, vi16 b) { return _mm_movemask_epi8(I((a == 0) | (b == 0))); }
+OP int any_least_i16(vi16 a, vi16 b) { return _mm_movemask_epi8(I((vi16)_mm_min_epi16(I(a), I(b)) == INT16_MIN)); }
+OP int any_nonzero(vi32 x) { return _mm_movemask_epi8(I(x == 0)) != 0xffff; }
 
 OP vi8 clamp_u8(vi8 x, vi8 low, vi8 high) { return (vi8)_mm_min_epu8(_mm_max_epu8(I(x), I(low)), I(high)); }
 OP vi8 clamp_i8(vi8 x, vi8 low, vi8 high) { return clamp_u8(x ^ INT8_MIN, low ^ INT8_MIN, high ^ INT8_MIN) ^ INT8_MIN; }
@@ -24,6 +37,7 @@ OP vf64 max_f64(vf64 a, vf64 b) { return _mm_max_pd(a, b); }
 OP int any_nan(vf32 a, vf32 b, vf32 c, vf32 d) { return _mm_movemask_ps(_mm_or_ps(_mm_cmpunord_ps(a, b), _mm_cmpunord_ps(c, d))); }
 
 OP vi32 round_even(vf32 x) { return (vi32)_mm_cvtps_epi32(x); }
+OP vi32 round_or_flag(vf32 x) { return round_even(x); }
 OP vi32 truncate_f32(vf32 x) { return (vi32)_mm_cvttps_epi32(x); }
 OP vf64 low_to_f64(vi32 x) { return _mm_cvtepi32_pd(I(x)); }
 OP vf64 high_to_f64(vi32 x) { return _mm_cvtepi32_pd(_mm_unpackhi_epi64(I(x), I(x))); }

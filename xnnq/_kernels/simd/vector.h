@@ -32,6 +32,7 @@
 typedef VECTOR(int8_t, VECTOR_BYTES) vi8;
 typedef VECTOR(uint8_t, VECTOR_BYTES) vu8;
 typedef VECTOR(int16_t, VECTOR_BYTES) vi16;
+typedef VECTOR(uint16_t, VECTOR_BYTES) vu16;
 typedef VECTOR(int32_t, VECTOR_BYTES) vi32;
 typedef VECTOR(uint32_t, VECTOR_BYTES) vu32;
 typedef VECTOR(int64_t, VECTOR_BYTES) vi64;
@@ -42,6 +43,7 @@ typedef VECTOR(double, VECTOR_BYTES) vf64;
 /* The value of `type` at an address of any alignment. */
 #define AT(type, p) (((struct __attribute__((packed, may_alias)) { type value; } *)(p))->value)
 
+OP void prefetch(uintptr_t address) { __builtin_prefetch((const void *)address); }
 OP vi8 load_i8(const void *p) { return AT(vi8, p); }
 OP vi32 load_i32(const void *p) { return AT(vi32, p); }
 OP vi64 load_i64(const void *p) { return AT(vi64, p); }
@@ -53,6 +55,7 @@ OP void store_f32(void *p, vf32 x) { AT(vf32, p) = x; }
 
 /* Subtracting zero keeps the sign of -0.0; adding it would not. */
 OP vi8 splat_i8(int x) { return (int8_t)x - (vi8){0}; }
+OP vi16 splat_i16(int x) { return (int16_t)x - (vi16){0}; }
 OP vi32 splat_i32(int32_t x) { return x - (vi32){0}; }
 OP vi64 splat_i64(int64_t x) { return x - (vi64){0}; }
 OP vf32 splat_f32(float x) { return x - (vf32){0}; }

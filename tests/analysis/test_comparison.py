@@ -1,0 +1,68 @@
+import math
+
+import numpy as np
+import pytest
+
+import xnnq
+
+from ..support.checks import refused
+from ..support.networks import cases, residual_network
+
+
+def shifted_by(offset, name="y"):
+    graph = xnnq.Graph()
+    graph.output("out", xnnq.add(graph.input("x", (None, 2)), offset, name=name))
+    return graph
+
+
+def test_the_metrics_are_over_all_cases():
+    (row,) = xnnq.compare(shifted_by(0), shifted_by([1, 0], "z"), [[3.0, 4.0], [0.0, 0.0]]).rows
+    assert row == pytest.approx(
+        {
+            "name": "y",
+            "op": "add",
+            "sqnr_db": 10 * math.log10(25 / 2),
+            "mse": 0.5,
+            "max_abs_error": 1,
+            "cosine_similarity": 28 / math.sqrt(25 * 33),
+        }
+    )
+
+
+def test_no_error_and_no_signal():
+    zeros = np.zeros((1, 2))
+    (row,) = xnnq.compare(shifted_by(0), shifted_by(0), zeros).rows
+    assert (row["sqnr_db"], row["cosine_similarity"]) == (math.inf, 1)
+    (row,) = xnnq.compare(shifted_by(0), shifted_by(1), zeros).rows
+    assert (row["sqnr_db"], row["cosine_similarity"]) == (-math.inf, 0)
+
+
+def test_the_target_is_the_candidates_and_codes_feed_both():
+    graph, x = residual_network(), cases(3000)
+    quantized = xnnq.quantize_graph(graph, xnnq.calibrate(graph, x))
+    type = quantized.inputs["x"].type
+    q = xnnq.quantize(x, scale=type.scale, zero_point=type.zero_point)
+    assert xnnq.compare(quantized, quantized, q).rows[-1]["mse"] == 0
+    assert xnnq.compare(quantized, quantized, q, target="xnnpack").rows[-1]["mse"] > 0
+    reports = [xnnq.compare(graph, quantized, given).rows for given in (q, q.codes, q.dequantize())]
+    assert reports[0] == reports[1] == reports[2]
+
+
+def test_names_stay_text():
+    graph = shifted_by(0, "<b>&\n")
+    report = xnnq.compare(graph, graph, np.ones((1, 2)))
+    assert "&lt;b&gt;&amp;" in report._repr_html_()
+    assert "<b>" not in report._repr_html_()
+    assert len(str(report).splitlines()) == 2
+
+
+def test_bad_arguments():
+    graph = shifted_by(0)
+    with refused("batch 0", "nan"):
+        xnnq.compare(graph, graph, np.float32([[1, np.nan]]))
+    with refused("0 cases"):
+        xnnq.compare(graph, graph, [])
+    with refused("Runtime", "Graph"):
+        xnnq.compare(graph, graph.compile(), [])
+    with refused("(3, 1, 2)", "(1, 2)"):
+        xnnq.compare(graph, shifted_by(np.zeros((3, 1, 1))), np.ones((1, 2)))

@@ -1,0 +1,61 @@
+import hypothesis
+import numpy as np
+import pytest
+
+import xnnq
+from xnnq import _kernels
+from xnnq._kernels import scheduler
+
+from .support.corpus import CORPUS
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(
+    params=[(variant, threads) for variant in xnnq.cpu_variants() for threads in (1, 3)],
+    ids=lambda param: f"{param[0]}-{param[1]}",
+)
+def kernels(request, monkeypatch):
+    """Repeats a test on every variant that this CPU has, on one thread and on several."""
+    variant, threads = request.param
+    usual = _kernels.variant
+    monkeypatch.setattr(scheduler, "NANOSECONDS_PER_THREAD", 1e-9)  # small work is spread too
+    _kernels.use_variant(variant)
+    xnnq.set_num_threads(threads)
+    yield
+    xnnq.set_num_threads(None)
+    _kernels.use_variant(usual)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(2024)
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    if not CORPUS.is_dir():
+        pytest.skip(f"no recorded runtime outputs at {CORPUS}; XNNQ_CORPUS names another folder")
+    return CORPUS
+
+
+@pytest.fixture(scope="session")
+def golden(corpus):
+    return lambda name: dict(np.load(corpus / "golden" / f"{name}.npz"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and "corpus" in item.fixturenames and CORPUS.is_dir():
+        report.outcome = "failed"
+        report.longrepr = f"skipped although {CORPUS} is there: {report.longrepr}"
+    return report

@@ -1,0 +1,123 @@
+import contextlib
+
+import numpy as np
+import pytest
+
+import xnnq
+
+from ..support.checks import only, refused, same, unsupported
+from ..support.live import models
+
+
+def damaged(*words):
+    return refused(*words, error=xnnq.FormatError)
+
+
+class Layer(models.ModelBuilder):
+    """A valid model for a test to spoil."""
+
+    def __init__(self, activation=None, **options):
+        super().__init__()
+        self.tensor(np.int8, (None, 3), 0.5, name="x")
+        self.constant(np.int8([[1, 2, 3], [4, 5, 6]]), [1, 1], name="weights")
+        self.constant(np.int32([1, 2]), [0.5, 0.5], name="bias")
+        self.tensor(np.int8, (None, 2), 0.5, name="y")
+        self.fully_connected(0, 1, 2, 3, activation, **options)
+        self.tensors = self.graph.tensors
+
+    def bytes(self):
+        return self.finish([0], [3])
+
+
+def check_runs(model):
+    same(only(xnnq.load(model).compile().run(np.ones((2, 3), np.int8))), [[7, 17]] * 2)
+
+
+def test_a_path_or_bytes_gives_a_graph(tmp_path):
+    path = tmp_path / "model.tflite"
+    path.write_bytes(Layer().bytes())
+    for source in (path, str(path), path.read_bytes(), bytearray(path.read_bytes())):
+        check_runs(source)
+    graph = xnnq.load(path)
+    assert (graph.target, list(graph.outputs)) == ("tflite", ["y"])
+    assert graph.inputs["x"].type == xnnq.TensorType("qint8", (None, 3), 0.5)
+
+
+@pytest.mark.parametrize("field", ["builtinCode", "deprecatedBuiltinCode"])
+def test_either_opcode_field_will_do(field):
+    layer = Layer()
+    setattr(layer.model.operatorCodes[0], field, 0)
+    check_runs(layer.bytes())
+
+
+@pytest.mark.parametrize("name", ["", "same", b"\xff"])
+def test_names_may_be_empty_repeated_or_not_text(name):
+    layer = Layer()
+    for tensor in layer.tensors:
+        tensor.name = name
+    check_runs(layer.bytes())
+
+
+def test_a_bias_with_a_wrong_axis_is_taken():
+    layer = Layer()
+    layer.tensors[2].quantization.quantizedDimension = 3
+    check_runs(layer.bytes())
+
+
+def test_other_operators_are_all_named():
+    layer = Layer()
+    layer.operator("GELU", [3], [3])
+    layer.operator("CUSTOM", [3], [3])
+    layer.model.operatorCodes[-1].customCode = "Mine"
+    with unsupported("GELU", "'Mine'", "FULLY_CONNECTED"):
+        xnnq.load(layer.bytes())
+
+
+def test_an_option_is_never_ignored():
+    with unsupported("TANH"):
+        xnnq.load(Layer("tanh").bytes())
+    with unsupported("shuffled"):
+        xnnq.load(Layer(weightsFormat=1).bytes())
+    layer = Layer()
+    layer.tensors[1].isVariable = True
+    with unsupported("'weights'", "variable"):
+        xnnq.load(layer.bytes())
+
+
+def test_invalid_contents():
+    layer = Layer()
+    layer.tensors[0].quantization.scale = [0.0]
+    with damaged("'x'", "0.0", "2**-126"):
+        xnnq.load(layer.bytes())
+    layer = Layer()
+    layer.tensors[1].shape = [2, 4]
+    with damaged("'weights'", "6 bytes", "8"):
+        xnnq.load(layer.bytes())
+    layer = Layer()
+    layer.graph.operators[0].inputs = [0, 9]
+    with damaged("tensor 9", "4"):
+        xnnq.load(layer.bytes())
+
+
+@pytest.mark.parametrize("content", [b"", b"PK\x03\x04 not a model", bytes(100)])
+def test_a_foreign_file(content):
+    with damaged("TFL3"):
+        xnnq.load(content)
+
+
+def test_every_truncation_is_found():
+    content = Layer().bytes()
+    for length in range(8, len(content) - 3):  # the last three bytes can be padding
+        with damaged("truncated", f"{length} bytes"):
+            xnnq.load(content[:length])
+
+
+def test_a_damaged_byte_raises_only_our_errors():
+    content, loaded = Layer().bytes(), 0
+    for position in range(len(content)):
+        for byte in (0, 1, 0x7F, 0xFF):
+            with contextlib.suppress(xnnq.XnnqError):
+                graph = xnnq.load(content[:position] + bytes([byte]) + content[position + 1 :])
+                graph.compile().run(np.ones((1, 3), np.int8))
+                loaded += 1
+    assert 0 < loaded < 4 * len(content)

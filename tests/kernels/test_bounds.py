@@ -1,0 +1,66 @@
+"""Every operand touches a page that faults, so a kernel that strays by one byte crashes."""
+
+import ctypes
+import mmap
+
+import numpy as np
+import pytest
+
+import xnnq
+from xnnq import fixedpoint
+
+from ..support.checks import TARGETS, random_integers, same
+
+LENGTHS = (1, 7, 63, 64, 65, 130, 2049, 4200)
+
+
+def fenced(array, side):
+    size = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, size + 2 * mmap.PAGESIZE), np.uint8)
+    for offset in (0, mmap.PAGESIZE + size):
+        page = ctypes.c_void_p(memory.ctypes.data + offset)
+        assert ctypes.CDLL(None).mprotect(page, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    start = mmap.PAGESIZE + (size - array.nbytes if side == "end" else 0)
+    result = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    result[...] = array
+    return result
+
+
+@pytest.fixture(params=["start", "end"])
+def check(request, kernels):
+    def fence(x):
+        if isinstance(x, xnnq.QTensor):
+            return xnnq.QTensor(fence(x.codes), x.scale, x.zero_point, axis=x.axis)
+        return fenced(x, request.param)
+
+    def check(function, *tensors, **options):
+        expected = function(*tensors, **options)
+        stored = expected.codes if isinstance(expected, xnnq.QTensor) else expected
+        same(function(*map(fence, tensors), out=fence(np.zeros_like(stored)), **options), expected)
+
+    return check
+
+
+@pytest.mark.parametrize("length", LENGTHS)
+def test_elementwise_kernels(check, rng, length):
+    x = rng.standard_normal((3, length), np.float32)
+    for dtype in ("qint8", "qint16", "qint32"):
+        check(xnnq.quantize, x, dtype=dtype, scale=0.1)
+        check(xnnq.dequantize, xnnq.quantize(x, dtype))
+    check(xnnq.quantize, x, dtype="qcint8", axis=1)
+    q = xnnq.quantize(x)
+    for target in TARGETS:
+        check(xnnq.quantize, q, scale=0.3, target=target)
+        for other in (q, q[0], q[:, :1], q[0, 0]):
+            check(xnnq.add, q, other, scale=0.03141, target=target)
+    check(xnnq.add, x, x[0])
+    words = random_integers(rng, np.int32, length)
+    check(fixedpoint.multiply_by_quantized_multiplier, words, words, words % 8)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (7, 33, 5), (13, 64, 65), (5, 131, 24)])
+def test_products(check, rng, shape):
+    rows, depth, channels = shape
+    x, weights = (rng.standard_normal((n, depth), np.float32) for n in (rows, channels))
+    check(xnnq.fully_connected, x, weights)
+    check(xnnq.fully_connected, xnnq.quantize(x), xnnq.quantize(weights), scale=0.2)

@@ -1,0 +1,68 @@
+"""Rounding, and fixed-point multipliers, on exact fractions."""
+
+import math
+import struct
+from fractions import Fraction
+
+HALF = Fraction(1, 2)
+
+
+def up(x):
+    return math.floor(Fraction(x) + HALF)
+
+
+def away(x):
+    return up(x) if x >= 0 else -up(-x)
+
+
+def even(x):
+    return round(Fraction(x))
+
+
+TIES = {"even": even, "away": away}
+
+
+def clamp(x, low, high):
+    return min(max(x, low), high)
+
+
+def saturate(x, bits):
+    return clamp(x, -(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
+
+
+def f32(x):
+    """Round to float32. Done after one float64 + - * or /, this is that operation in float32."""
+    try:
+        return struct.unpack("f", struct.pack("f", x))[0]
+    except OverflowError:
+        return math.copysign(math.inf, x)
+
+
+def quantize_multiplier(real):
+    if real == 0:
+        return 0, 0
+    fraction, shift = math.frexp(real)
+    multiplier = away(Fraction(fraction) * 2**31)
+    if multiplier == 2**31:
+        multiplier, shift = 2**30, shift + 1
+    return (0, 0) if shift < -31 else (multiplier, shift)
+
+
+def multiply(x, multiplier, shift, rounding="double", bits=32):
+    if rounding == "single":
+        return saturate(up(Fraction(x * multiplier, 2 ** (31 - shift))), bits)
+    if rounding == "q15":
+        short = min(up(Fraction(multiplier, 2**16)), 32767)
+        return saturate(up(Fraction(x * short, 2 ** (15 - shift))), bits)
+    shifted = saturate(x * 2 ** max(shift, 0), bits)
+    high = saturate(up(Fraction(shifted * multiplier, 2**31)), bits)
+    return {"double": away, "double_up": up}[rounding](Fraction(high, 2 ** max(-shift, 0)))
+
+
+def rescale(accumulator, input_scale, weight_scale, output_scale, rule):
+    if rule == "float32":
+        return even(f32(f32(accumulator) * f32(f32(input_scale * weight_scale) / output_scale)))
+    real = input_scale * weight_scale / output_scale
+    if rule == "float64":
+        return away(accumulator * real)
+    return multiply(accumulator, *quantize_multiplier(real), rule, bits=128)

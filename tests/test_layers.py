@@ -1,0 +1,54 @@
+import ast
+import subprocess
+import sys
+from importlib.util import resolve_name
+from pathlib import Path
+
+import xnnq
+
+PACKAGE = Path(xnnq.__file__).parent
+LAYERS = [
+    "_version", "errors", "targets", "arrays", "_kernels", "settings", "fixedpoint", "tensor",
+    "ops", "graph", "functional", "formats", "pipeline", "analysis", "demo", "cli", "__main__",
+    "__init__",
+]  # fmt: skip
+
+
+def imported_modules(path, root):
+    package = ".".join(path.relative_to(root.parent).parts[:-1])
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+def test_imports_point_down():
+    edges = {
+        (path.relative_to(PACKAGE).parts[0].removesuffix(".py"), module.split(".")[1])
+        for path in PACKAGE.rglob("*.py")
+        for module in imported_modules(path, PACKAGE)
+        if module.startswith("xnnq.")
+    }
+    assert ("graph", "ops") in edges
+    assert [(a, b) for a, b in edges if LAYERS.index(b) > LAYERS.index(a)] == []
+
+
+def test_the_oracle_imports_nothing_of_the_project():
+    tests = Path(__file__).parent
+    modules = {m for path in tests.glob("oracle/*.py") for m in imported_modules(path, tests)}
+    assert "math" in modules
+    assert [module for module in modules if module.startswith(("xnnq", "tests.support"))] == []
+
+
+def test_importing_loads_no_peer_and_no_slow_dependency():
+    program = "import sys, xnnq; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert "xnnq" in loaded
+    assert not {"tflite", "tqdm", "ai_edge_litert", "torch", "onnxruntime"} & set(loaded)
+
+
+def test_every_kernel_has_a_stub():
+    kernels = {path.stem for path in PACKAGE.glob("_kernels/*.pyx")}
+    assert kernels == {path.stem for path in PACKAGE.glob("_kernels/*.pyi")}

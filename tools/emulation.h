@@ -1,0 +1,21 @@
+/* AVX-512 on any CPU, for check_emulated.sh. */
+#define SIMDE_ENABLE_NATIVE_ALIASES
+#include <simde/x86/avx512.h>
+
+/* What SIMDe lacks. Conversions from float go through AVX2, which treats NaN and overflow alike. */
+#define AS(type, bytes, x) ((VECTOR(type, bytes))(x))
+#define RESIZE(from, from_bytes, to, to_bytes, x) __builtin_convertvector(AS(from, from_bytes, x), VECTOR(to, to_bytes))
+#define BY_HALVES(f, x) ({ union { __m512 all; __m256 in[2]; __m256i out[2]; __m512i result; } u = {x}; u.out[0] = f(u.in[0]); u.out[1] = f(u.in[1]); u.result; })
+
+#undef _mm512_cvtps_epi32
+#undef _mm512_cvttps_epi32
+#define _mm512_cvtps_epi32(x) BY_HALVES(_mm256_cvtps_epi32, x)
+#define _mm512_cvttps_epi32(x) BY_HALVES(_mm256_cvttps_epi32, x)
+#define _kortestz_mask16_u8(a, b) (((a) | (b)) == 0)
+#define _mm512_cmpeq_epi16_mask(a, b) _mm512_movepi16_mask((__m512i)(AS(int16_t, 64, a) == AS(int16_t, 64, b)))
+#define _mm512_cvtepi8_epi32(x) RESIZE(int8_t, 16, int32_t, 64, x)
+#define _mm512_cvtepu8_epi32(x) RESIZE(uint8_t, 16, int32_t, 64, x)
+#define _mm512_cvtepi32_epi64(x) RESIZE(int32_t, 32, int64_t, 64, x)
+#define _mm512_cvtepi32_epi8(x) ((__m128i)RESIZE(int32_t, 64, int8_t, 16, x))
+#define _mm512_cvtepi32_pd(x) RESIZE(int32_t, 32, double, 64, x)
+#define _mm512_cvttpd_epi32(x) ((__m256i)RESIZE(double, 64, int32_t, 32, x))

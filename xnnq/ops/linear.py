@@ -1,0 +1,75 @@
+"""Parameters for the 16-bit shortcut of 8-bit addition. _kernels/linear.pyx explains it."""
+
+import math
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from .. import _kernels
+from .._kernels.loops import Loops
+from .._kernels.scheduler import Step
+from ..tensor import TensorType
+
+Kernel = Callable[[Loops], Step]
+
+_DIGIT = 7
+_BITS = 3 * _DIGIT
+_LARGEST_DOUBT = 2**-9  # beyond this, too many blocks would go to the rule's own kernel
+
+
+def with_shortcut(
+    rule: Kernel,
+    ratios: Sequence[float],
+    error: float,
+    zero_points: Sequence[int],
+    output: TensorType,
+    bounds: Sequence[int],
+) -> Kernel:
+    """A kernel with the results of `rule`, which is quicker where the parameters allow.
+
+    What `rule` rounds must be within `error` of sum(ratio * (code - zero point)). An error of 0
+    also promises that ties go up.
+    """
+    largest = max(map(abs, ratios))
+    if not 2**-8 <= largest < 2**7:
+        return rule
+    shift = _BITS - math.frexp(largest)[1]
+    to_signed = 128 if output.storage == np.uint8 else 0
+    flips, multipliers = [], []
+    offset = (output.zero_point - to_signed + Fraction(1, 2)) * 2**shift
+    distance = Fraction(error) * 2**shift  # in units of the last digit, like the offset
+    for ratio, zero_point in zip(ratios, zero_points, strict=True):
+        size, centre = abs(Fraction(ratio)) * 2**shift, zero_point - to_signed
+        # Weights cannot be negative, so such a term takes the complement of its code.
+        flips.append(to_signed ^ (255 if ratio < 0 else 0))
+        multipliers.append(min(round(size), 2**_BITS - 1))
+        offset -= size * (~centre if ratio < 0 else centre)
+        distance += 128 * abs(size - multipliers[-1])
+
+    is_exact = distance == 0
+    # The offset moves the doubtful sums from both sides of a tie to just above it.
+    margin = 0 if is_exact else math.ceil(distance) + 1
+    doubtful_bits = (2 * margin).bit_length()
+    whole, fraction = divmod(round(offset) + margin, 2**shift)
+    first_a, first_b = (multiplier >> 2 * _DIGIT for multiplier in multipliers)
+    fits = 127 * (first_a + first_b) + 255 + (fraction >> 2 * _DIGIT) < 2**15
+    if not fits or 2.0 ** (doubtful_bits - shift) > _LARGEST_DOUBT or shift < 2 * _DIGIT + 2:
+        return rule
+
+    fraction_bits = 2**shift - 2**doubtful_bits
+    digits = {
+        "weights": [a | b << 8 for a, b in zip(*map(_digits, multipliers), strict=True)],
+        "offset": _digits(fraction),
+        "whole": whole,
+        "shift": shift - 2 * _DIGIT,
+        "doubt": _digits(fraction_bits)[:2],
+        "flip": [*flips, to_signed],
+        "low": bounds[0] - to_signed,
+        "high": bounds[1] - to_signed,
+    }
+    return lambda loops: _kernels.linear.LinearSum(loops, digits, None if is_exact else rule(loops))
+
+
+def _digits(number: int) -> list[int]:
+    return [number >> 2 * _DIGIT, number >> _DIGIT & 127, number & 127]
