@@ -19,3 +19,5 @@
 #define _mm512_cvtepi32_epi8(x) ((__m128i)RESIZE(int32_t, 64, int8_t, 16, x))
 #define _mm512_cvtepi32_pd(x) RESIZE(int32_t, 32, double, 64, x)
 #define _mm512_cvttpd_epi32(x) ((__m256i)RESIZE(double, 64, int32_t, 32, x))
+#define _mm512_mask_shuffle_epi32(kept, mask, x, order) _mm512_mask_mov_epi32(kept, mask, BY_HALVES_OF_WORDS(x, order))
+#define BY_HALVES_OF_WORDS(x, order) ({ union { __m512i all; __m256i half[2]; } u = {x}; u.half[0] = _mm256_shuffle_epi32(u.half[0], order); u.half[1] = _mm256_shuffle_epi32(u.half[1], order); u.all; })

@@ -35,12 +35,6 @@ cdef inline void store_block(
             store_i32(<int32_t*>codes + index + v * LANES, block[v])
 
 
-cdef inline Py_ssize_t next_careful_run(Py_ssize_t previous, Py_ssize_t quick_run) noexcept nogil:
-    # Some kernels have a quick loop that stops at a block in doubt. This is how much the careful
-    # loop should then do: one block if doubts are rare, and ever more if they come at once.
-    return BLOCK if quick_run >= 4 * BLOCK else 2 * previous
-
-
 cdef inline void prefetch_block(const void* block, int itemsize) noexcept nogil:
     # Far enough ahead to hide the last-level cache, which the CPU's own prefetcher does not quite.
     cdef int line

@@ -1,7 +1,7 @@
 """Between real values and integer codes, and from one set of codes to another."""
 from libc.stdint cimport int32_t
 
-from .blocks cimport load_codes, next_careful_run, prefetch_block, store_block
+from .blocks cimport load_codes, prefetch_block, store_block
 from .codes cimport INT8, INT16, INT32, UINT8, Rule, Storage, rule_named, storage_of
 from .elementwise cimport Elementwise
 from .rounding cimport rescale_fixed, round_nearest
@@ -147,7 +147,8 @@ cdef class Quantize(Elementwise):
         while done < count:
             ordinary = self.apply_to_ordinary(x + done, factors[0], outputs[0] + done, count - done)
             done += ordinary
-            careful = min(next_careful_run(careful, ordinary), count - done)
+            # One block while stops are rare, and ever more when they come at once.
+            careful = min(BLOCK if ordinary >= 4 * BLOCK else 2 * careful, count - done)
             if quantize(x + done, factors, 0, outputs[0] + done, careful, q, self.form):
                 return True
             done += careful

@@ -67,7 +67,7 @@ cdef class Elementwise(Step):
         self.streams = 1 if scalars else self.inputs
         for k in range(self.inputs + self.outputs):
             self.steps[k] = 0 if self.streams <= k < self.inputs else itemsizes[k]
-            if self.steps[k] > self.steps[self.widest]:
+            if self.steps[k] >= self.steps[self.widest]:  # a split store costs more than a load
                 self.widest = k
         for axis in range(self.rank):
             self.shape[axis] = loops.shape[axis]

@@ -4,12 +4,16 @@ The sum has 21-bit multipliers, taken 7 bits at a time so that no lane overflows
 known distance of what a rule rounds, so the two agree unless the sum is that close to a tie. Blocks
 that hold such a sum, about one in a hundred, go to the rule's own kernel.
 """
-from .blocks cimport next_careful_run
 from .elementwise cimport Elementwise
 from .simd cimport (
     BLOCK, any_zero_i16, clamp_i8, load_i8, narrow_zipped, splat_i8, splat_i16, store_i8, vi8, vi16,
     weigh_pairs, zip_high, zip_low,
 )
+
+
+cdef enum:
+    FIRST_RUN = 512
+    MOST_BLOCKS = 256
 
 
 cdef struct Digits:
@@ -32,13 +36,17 @@ cdef inline vi16 weigh(vi8 pairs, const Digits* d, vi16* clearance) noexcept nog
     return (first >> d.shift) + splat_i16(d.whole)
 
 
-cdef inline Py_ssize_t sum_until_doubt(
-    const char* a_codes, const char* b_codes, char* output, Py_ssize_t count,
-    Digits d, bint is_exact, bint is_plain,
+cdef inline int estimate(
+    char** operands, int count, int* doubtful, Digits d, bint is_exact, bint is_plain
 ) noexcept nogil:
-    # A plain sum has signed codes, and no bounds but those of int8.
+    # Lists where the doubtful blocks start, and returns their number. A plain sum has signed codes,
+    # and no bounds but those of int8.
+    cdef const char* a_codes = operands[0]
+    cdef const char* b_codes = operands[1]
+    cdef char* output = operands[2]
     cdef vi8 a, b, y
     cdef vi16 low, high, low_clearance, high_clearance
+    cdef Py_ssize_t doubts = 0
     cdef Py_ssize_t i = 0
     while i < count:
         a, b = load_i8(a_codes + i), load_i8(b_codes + i)
@@ -46,14 +54,15 @@ cdef inline Py_ssize_t sum_until_doubt(
             a, b = a ^ splat_i8(d.flip[0]), b ^ splat_i8(d.flip[1])
         low = weigh(zip_low(a, b), &d, &low_clearance)
         high = weigh(zip_high(a, b), &d, &high_clearance)
-        if not is_exact and any_zero_i16(low_clearance, high_clearance):
-            break
         y = narrow_zipped(low, high)
         if not is_plain:
             y = clamp_i8(y, splat_i8(d.low), splat_i8(d.high)) ^ splat_i8(d.flip[2])
         store_i8(output + i, y)
+        if not is_exact:  # without a branch, which would be mispredicted at every doubt
+            doubtful[doubts] = i
+            doubts += any_zero_i16(low_clearance, high_clearance) != 0
         i += BLOCK
-    return i
+    return doubts
 
 
 cdef class LinearSum(Elementwise):
@@ -69,33 +78,39 @@ cdef class LinearSum(Elementwise):
         self.is_plain = not any(digits["flip"]) and (digits["low"], digits["high"]) == (-128, 127)
 
     cdef bint apply(self, char** inputs, char** outputs, Py_ssize_t count) noexcept nogil:
-        cdef char* rest[3]
-        cdef Py_ssize_t careful = BLOCK
-        cdef Py_ssize_t quick
-        rest[0], rest[1], rest[2] = inputs[0], inputs[1], outputs[0]
-        while count:
-            quick = self.apply_until_doubt(rest[0], rest[1], rest[2], count)
-            careful = min(next_careful_run(careful, quick), count - quick)
-            advance(rest, quick)
-            if careful:
-                self.rule.apply(rest, rest + 2, careful)
-            advance(rest, careful)
-            count -= quick + careful
+        cdef char* operands[3]
+        cdef int doubtful[MOST_BLOCKS]
+        cdef Py_ssize_t run = FIRST_RUN
+        cdef Py_ssize_t done = 0
+        cdef int doubts, k
+        while done < count:
+            run = min(run, count - done)
+            point_at(operands, inputs, outputs, done)
+            doubts = self.estimate(operands, run, doubtful)
+            for k in range(doubts):
+                point_at(operands, inputs, outputs, done + doubtful[k])
+                self.rule.apply(operands, operands + 2, BLOCK)
+            done += run
+            if 4 * doubts * BLOCK <= run:
+                run = min(4 * run, MOST_BLOCKS * BLOCK)
+            else:  # scales such as powers of two make ties all the time
+                run = min(64 * FIRST_RUN, count - done)
+                point_at(operands, inputs, outputs, done)
+                self.rule.apply(operands, operands + 2, run)
+                done, run = done + run, FIRST_RUN
         return False
 
-    cdef Py_ssize_t apply_until_doubt(
-        self, const char* a, const char* b, char* y, Py_ssize_t count
-    ) noexcept nogil:
+    cdef int estimate(self, char** operands, int count, int* doubtful) noexcept nogil:
         if self.rule is None and self.is_plain:
-            return sum_until_doubt(a, b, y, count, self.digits, True, True)
+            return estimate(operands, count, doubtful, self.digits, True, True)
         if self.rule is None:
-            return sum_until_doubt(a, b, y, count, self.digits, True, False)
+            return estimate(operands, count, doubtful, self.digits, True, False)
         if self.is_plain:
-            return sum_until_doubt(a, b, y, count, self.digits, False, True)
-        return sum_until_doubt(a, b, y, count, self.digits, False, False)
+            return estimate(operands, count, doubtful, self.digits, False, True)
+        return estimate(operands, count, doubtful, self.digits, False, False)
 
 
-cdef inline void advance(char** pointers, Py_ssize_t count) noexcept nogil:
-    cdef int k
-    for k in range(3):
-        pointers[k] += count
+cdef inline void point_at(
+    char** operands, char** inputs, char** outputs, Py_ssize_t index
+) noexcept nogil:
+    operands[0], operands[1], operands[2] = inputs[0] + index, inputs[1] + index, outputs[0] + index

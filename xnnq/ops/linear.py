@@ -50,7 +50,7 @@ def with_shortcut(
     is_exact = distance == 0
     # The offset moves the doubtful sums from both sides of a tie to just above it.
     margin = 0 if is_exact else math.ceil(distance) + 1
-    doubtful_bits = (2 * margin).bit_length()
+    doubtful_bits = (2 * margin - 1).bit_length()
     whole, fraction = divmod(round(offset) + margin, 2**shift)
     first_a, first_b = (multiplier >> 2 * _DIGIT for multiplier in multipliers)
     fits = 127 * (first_a + first_b) + 255 + (fraction >> 2 * _DIGIT) < 2**15
