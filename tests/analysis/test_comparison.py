@@ -66,3 +66,21 @@ def test_bad_arguments():
         xnnq.compare(graph, graph.compile(), [])
     with refused("(3, 1, 2)", "(1, 2)"):
         xnnq.compare(graph, shifted_by(np.zeros((3, 1, 1))), np.ones((1, 2)))
+
+
+def test_an_output_is_compared_with_the_output_whatever_the_layers_are_called():
+    longer = xnnq.Graph()
+    longer.output("z", xnnq.add(xnnq.add(longer.input("x", (1, 2)), 1, name="y"), 100))
+    (row,) = xnnq.compare(shifted_by(1), longer, np.ones((5, 2))).rows
+    assert row["max_abs_error"] == 100
+
+
+def test_inputs_of_the_same_names_may_come_in_another_order():
+    def graph_of(*names):
+        graph = xnnq.Graph()
+        inputs = {name: graph.input(name, (1,)) for name in names}
+        graph.output("y", xnnq.add(inputs["a"], xnnq.add(inputs["b"], inputs["b"])))
+        return graph
+
+    report = xnnq.compare(graph_of("a", "b"), graph_of("b", "a"), [{"a": [1], "b": [5]}])
+    assert [row["mse"] for row in report.rows] == [0, 0]

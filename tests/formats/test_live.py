@@ -100,3 +100,12 @@ def test_a_float_model_with_leading_axes(kernels, rng, keep):
     builder.fully_connected(x, weights, bias, hidden, "relu", keepNumDims=keep)
     builder.add(hidden, offset, y)
     check("tflite", builder.finish([x], [y]), rng.integers(-9, 9, (2, 3, 8)).astype(np.float32))
+
+
+def test_half_precision_weights_and_a_bias_with_an_extra_axis(rng):
+    builder = models.ModelBuilder()
+    x, weights, y = (builder.tensor(np.float32, shape) for shape in ((2, 8), (4, 8), (2, 4)))
+    half = builder.constant(rng.integers(-9, 9, (4, 8)).astype(np.float16))
+    builder.operator("DEQUANTIZE", [half], [weights])
+    builder.fully_connected(x, weights, builder.constant(np.float32([[1, 2, 3, 4]])), y)
+    check("tflite", builder.finish([x], [y]), np.ones((2, 8), np.float32))

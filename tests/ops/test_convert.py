@@ -212,3 +212,17 @@ def test_other_refusals():
         xnnq.quantize([1.0], axis=0)
     with refused("must be quantized"):
         xnnq.dequantize(np.int8([1]))
+
+
+def test_any_out_gives_a_usable_tensor(tmp_path):
+    plain = np.empty(3, np.int16)
+    for out in (
+        plain,
+        plain,
+        np.empty(3, ">i2"),
+        np.memmap(tmp_path / "m", np.int16, "w+", shape=3),
+    ):
+        q = xnnq.quantize(np.float32([1, 2, 3]), "qint16", scale=0.5, out=out)
+        same(out, [2, 4, 6])
+        same(xnnq.dequantize(q), [1, 2, 3])
+        assert q._codes is not out

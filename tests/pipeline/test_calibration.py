@@ -61,3 +61,12 @@ def test_bad_batches():
         xnnq.calibrate(graph, 5)
     with refused("qint8", "float"):
         xnnq.calibrate(xnnq.quantize_graph(graph, xnnq.calibrate(graph, x)), x)
+
+
+def test_a_batch_that_run_takes_is_left_whole():
+    graph = xnnq.Graph()
+    graph.output("y", xnnq.add(graph.input("x", (None, 1)), np.ones((300, 1)), name="y"))
+    assert xnnq.calibrate(graph, [np.ones((300, 1))]).ranges["y"] == (0, 2)
+    graph = xnnq.Graph()
+    graph.update(graph.state("h", np.zeros((2, 1))), graph.input("x", (None, 1)))
+    assert xnnq.calibrate(graph, [[[1], [3]]]).ranges["x"] == (0, 3)

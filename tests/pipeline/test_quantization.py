@@ -66,3 +66,23 @@ def test_bad_arguments():
         quantized(graph, x, activations="qint32")
     with refused("'best'"):
         quantized(graph, x, method="best")
+
+
+def test_a_chain_of_states_shares_one_range():
+    graph = xnnq.Graph()
+    x = graph.input("x", (1, 1))
+    recent, old, fixed = (graph.state(name, [[0.0]]) for name in ("recent", "old", "fixed"))
+    graph.output("old", xnnq.add(xnnq.add(x, old), xnnq.add(recent, fixed)))
+    graph.update(old, recent)
+    graph.update(recent, x)
+    graph.update(fixed, graph.constant([[0.1]]))
+    runtime = quantized(graph, np.float32([[-0.4], [0.4]])).compile()
+    outputs = [runtime.run([[x]])["old"].dequantize().item() for x in (0.2, 0.0, 0.0, 0.0)]
+    assert outputs == pytest.approx([0.2, 0.3, 0.3, 0.1], abs=0.01)
+
+
+def test_a_dead_layer_does_not_cost_the_next_its_bias():
+    graph, x = xnnq.Graph(), np.abs(cases())
+    dead = xnnq.fully_connected(graph.input("x", (None, 8)), -np.ones((2, 8)), activation="relu")
+    graph.output("y", xnnq.fully_connected(dead, np.ones((2, 2)), [0.003, -0.001]))
+    assert xnnq.compare(graph, quantized(graph, x), x).rows[-1]["sqnr_db"] > 30

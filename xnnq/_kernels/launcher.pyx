@@ -92,7 +92,7 @@ cdef class Launcher:
             slot = self.outputs[0]
             if not slot.fits(out) or not locate(out, slot.itemsize, PyBUF_WRITABLE, &written):
                 return None
-            results.append(out)
+            results.append(out if slot.tensor_class is None else out.view())
         for position, slot in enumerate(self.inputs):
             array = slot.elements_of(tensors[position])
             if array is None or not locate(array, slot.itemsize, PyBUF_SIMPLE, &read):

@@ -1,6 +1,6 @@
 """Runs two versions of a model side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,24 +30,24 @@ def compare(
 ) -> Report:
     """Report the error of `candidate` that has built up after each layer of `reference`.
 
-    Layers are matched by name, and outputs by position. `target` is the candidate's; the reference
-    runs with its own. `batches` is as in `calibrate`.
+    Layers are matched by name; inputs and outputs by name if they can be, or else by position.
+    `target` is the candidate's; the reference runs with its own. `batches` is as in `calibrate`.
     """
     require_graph(_OP, "reference", reference)
     require_graph(_OP, "candidate", candidate)
     layers = _matching_layers(reference, candidate)
     runtimes = observer(reference), observer(candidate, target)
-    inputs = list(zip(reference.inputs.values(), candidate.inputs.values(), strict=True))
+    inputs = _pairs(reference.inputs, candidate.inputs)
     sums = {node: ErrorSums() for node in layers}
     runs = 0
     for index, batch in enumerate(each_batch(_OP, batches)):
         with naming_batch(_OP, index):
-            for arguments in runs_of(reference, batch):
+            for arguments in runs_of([reference, candidate], batch, batch is batches):
                 feeds = [_for_both(pair, a) for pair, a in zip(inputs, arguments, strict=True)]
                 for runtime in runtimes:
                     runtime.reset()
                 expected, actual = (
-                    runtime.run(*(feed[side] for feed in feeds))
+                    runtime.run({p[side].name: f[side] for p, f in zip(inputs, feeds, strict=True)})
                     for side, runtime in enumerate(runtimes)
                 )
                 for node, name in layers.items():
@@ -67,15 +67,19 @@ def _matching_layers(reference: Graph, candidate: Graph) -> dict[Node, str]:
         )
     names = {node.name: node.name for node in live_nodes(candidate)}
     if len(reference.outputs) == len(candidate.outputs):
-        for ours, theirs in zip(
-            reference.outputs.values(), candidate.outputs.values(), strict=True
-        ):
+        for ours, theirs in _pairs(reference.outputs, candidate.outputs):
             if theirs.allocation != "static":
-                names.setdefault(ours.name, theirs.name)
+                names[ours.name] = theirs.name
     layers = {node: names[node.name] for node in live_nodes(reference) if node.name in names}
     if not layers:
         raise InvalidParameterError(f"{_OP}: the graphs share 0 layer names, and need at least 1")
     return layers
+
+
+def _pairs(ours: Mapping[str, Value], theirs: Mapping[str, Value]) -> list[tuple[Value, Value]]:
+    if ours.keys() == theirs.keys():
+        return [(value, theirs[name]) for name, value in ours.items()]
+    return list(zip(ours.values(), theirs.values(), strict=True))
 
 
 def _for_both(inputs: Sequence[Value], argument: Tensor) -> list[Tensor]:

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,8 @@ from ..arrays import BFLOAT16
 from ..errors import FormatError, InvalidParameterError, UnsupportedError
 from ..graph import Graph, Value
 from ..graph.names import UniqueNames
-from ..tensor import TensorType, tensor_from
+from ..graph.values import constant_data
+from ..tensor import DType, TensorType, tensor_from
 from ..tensor.dtypes import BY_STORAGE
 from ..tensor.types import same_quantization
 from .tflite_file import OperatorRecord, SubgraphRecord, TensorRecord, read_model, require_size
@@ -97,6 +99,9 @@ class _Importer:
             )
         if record.options_type not in ("", row.options_type):
             raise FormatError(f"it has {record.options_type}, and needs {row.options_type}")
+        if record.name == "DEQUANTIZE" and self._type(indices[0]).dtype == DType.fp16:
+            self._widen(indices[0], record.outputs[0])
+            return
         declared = self._type(record.outputs[0])
         operator = row.make(record.options, declared)
         roles = operator.roles or ("activation",) * len(indices)
@@ -105,6 +110,14 @@ class _Importer:
         if not same_quantization(value.type, declared):
             raise UnsupportedError(f"its output is {declared}, and xnnq would give {value.type}")
         self._values[record.outputs[0]] = value
+
+    def _widen(self, source: int, result: int) -> None:
+        data = constant_data(self._value(source))
+        if data is None:
+            raise UnsupportedError("its input is FLOAT16, and must then be a constant")
+        self._values[result] = self._graph.constant(
+            data.astype(np.float32), name=self._names[result]
+        )
 
     def _value(self, index: int, is_bias: bool = False) -> Value:
         if index not in self._values:
@@ -140,7 +153,10 @@ def _tensor_type(record: TensorRecord, label: str, is_bias: bool) -> TensorType:
     if record.data is None and len(record.signature) == len(shape):
         shape = [None if s == -1 else n for n, s in zip(shape, record.signature, strict=True)]
 
-    # Runtimes take a bias as codes and ignore its parameters, which real files get wrong.
+    if is_bias and record.data is not None:
+        shape = [prod(record.shape)]
+
+    # A bias is used as codes. Its own parameters play no part, and real files get them wrong.
     if storage.kind not in "iu" or record.scales.size == 0 or is_bias:
         if (storage, None) not in BY_STORAGE:
             raise UnsupportedError(f"{label} is {record.type} without a scale, and needs one")

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Array, as_floats
@@ -12,7 +13,7 @@ from ..ops.convert import Dequantize, Quantize
 from ..targets import TargetLike
 from ..tensor import DType, QTensor, TensorType, as_dtype
 from ..tensor.choosing import choose_parameters, data_range, require_method, require_symmetry
-from ..tensor.dtypes import LAYOUTS
+from ..tensor.dtypes import QUANTIZED
 from ..tensor.types import checked_axis, refuse_options, require_axis_to_suit
 from .dispatch import TensorLike, apply, as_argument
 
@@ -47,18 +48,14 @@ def quantize(
     call = (op, dtype, scale, zero_point, layout, symmetric, method, allow_nan, target), (x,)
     if results := replay(*call, out):
         return results[0]
-    dtype = as_dtype(op, dtype)
-    if LAYOUTS[dtype].scales is None:
-        raise InvalidParameterError(
-            f"{op}: the dtype is {dtype}, and must be a quantized one; NumPy's astype makes {dtype}"
-        )
+    dtype = as_dtype(op, dtype, QUANTIZED)
     require_method(op, method)
     refuse_options(
         op,
         dtype,
         block_size=block_size,
-        num_nonbatch_dims=None if num_nonbatch_dims == 1 else num_nonbatch_dims,
-        packing=None if packing == _DEFAULT_PACKING else packing,
+        num_nonbatch_dims=None if np.array_equal(num_nonbatch_dims, 1) else num_nonbatch_dims,
+        packing=None if np.array_equal(packing, _DEFAULT_PACKING) else packing,
     )
     source = x if isinstance(x, Value | QTensor) else as_floats(op, "x", x)
     is_chosen = scale is None

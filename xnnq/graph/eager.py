@@ -81,7 +81,10 @@ def _run(
     written = destination(operator.name, out, type.shape, type.storage, arrays)
     results = entry.launcher.launch(arrays, written, _NO_STATE, _workspace(entry), 0)
     if results is not None:
-        results[0] = tensor_from(deliver(written, out), type)
+        first = deliver(written, out)
+        if type.is_quantized and out is not None:  # codes are a plain view in the machine's order
+            first = np.asarray(out, type.storage).view()
+        results[0] = tensor_from(first, type)
     return results
 
 

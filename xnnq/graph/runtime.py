@@ -39,6 +39,10 @@ class Runtime:
         self._rules = rules_of(self._target)
         self._threads = as_thread_count("compile", threads)
         self._max_workspace = as_integer("compile", "max_workspace", max_workspace)
+        if self._max_workspace < 0:
+            raise InvalidParameterError(
+                f"compile: max_workspace is {max_workspace}, and must be at least 0"
+            )
         self._inputs = list(graph.inputs.values())
         self._output_names = list(outputs)
         self._states = list(graph._states)

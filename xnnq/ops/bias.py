@@ -42,9 +42,12 @@ def bias_codes(op: str, bias: Array, x: TensorType, weights: TensorType) -> Arra
     """The bias as the accumulator takes it. Real values are rounded as converters do."""
     if not x.is_quantized or bias.dtype == np.int32:
         return bias
+    if not np.isfinite(bias).all():
+        wrong = first_where(bias, ~np.isfinite(bias))
+        raise InvalidParameterError(f"{op}: bias holds {wrong}, and must be finite")
     scaled = bias / _bias_scales(x, weights).reshape(-1)
     rounded = np.copysign(np.floor(np.abs(scaled) + 0.5), scaled)
-    fits = (rounded >= -(2**31)) & (rounded < 2**31)  # NaN fails both
+    fits = (rounded >= -(2**31)) & (rounded < 2**31)
     if not fits.all():
         raise InvalidParameterError(
             f"{op}: bias holds {first_where(bias, ~fits)}, and must be below "

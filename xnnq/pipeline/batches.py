@@ -11,7 +11,7 @@ from ..graph import Graph, Node, Runtime, Value
 from ..graph.feeding import in_order
 from ..graph.values import nodes_needed_for
 from ..targets import TargetLike
-from ..tensor import QTensor, Tensor
+from ..tensor import DType, QTensor, Tensor
 
 # Every intermediate value of a run is kept, so a large array is fed in parts.
 _CASES_PER_RUN = 256
@@ -54,9 +54,10 @@ def naming_batch(op: str, index: int) -> Iterator[None]:
         raise
 
 
-def runs_of(graph: Graph, batch: Any) -> Iterator[Sequence[Tensor]]:
-    """The arguments of each run that a batch makes."""
-    inputs = list(graph.inputs.values())
+def runs_of(graphs: Sequence[Graph], batch: Any, is_all_data: bool) -> Iterator[Sequence[Tensor]]:
+    """The first graph's arguments for each run that a batch makes, in sizes that suit them all."""
+    inputs = list(graphs[0].inputs.values())
+    sizes = {size for graph in graphs for size in _fixed_batch_sizes(graph)}
     is_in_order = isinstance(batch, tuple) or (isinstance(batch, list) and len(inputs) != 1)
     arguments = in_order("run", inputs, batch if is_in_order else [batch])
     tensors = [_with_batch_axis(value, a) for value, a in zip(inputs, arguments, strict=True)]
@@ -66,9 +67,9 @@ def runs_of(graph: Graph, batch: Any) -> Iterator[Sequence[Tensor]]:
         yield tensors
     elif extra_axes == {1}:
         for case in zip(*tensors, strict=True):
-            yield from _split(graph, inputs, case)
+            yield from _split(case, sizes, False)
     else:
-        yield from _split(graph, inputs, tensors)
+        yield from _split(tensors, sizes, is_all_data)
 
 
 def _with_batch_axis(value: Value, argument: Any) -> Tensor:
@@ -77,18 +78,28 @@ def _with_batch_axis(value: Value, argument: Any) -> Tensor:
         tensor = argument if isinstance(argument, QTensor) else np.asarray(argument)
     except (TypeError, ValueError, RuntimeError) as error:
         raise InvalidParameterError(f"input {value.name!r} is not an array: {error}") from error
+    is_int_list = not hasattr(argument, "dtype") and tensor.dtype == np.int64
+    if is_int_list and value.dtype == DType.fp32:
+        tensor = np.asarray(tensor, np.float32)
     return tensor[None] if tensor.ndim == len(value.shape) - 1 else tensor
 
 
+def _fixed_batch_sizes(graph: Graph) -> set[int]:
+    """Those of the inputs, or else of the states. 0 stands for an input that has no batch axis."""
+    sizes = {value.shape[0] if value.shape else 0 for value in graph.inputs.values()} - {None}
+    if sizes or not graph._states:
+        return sizes
+    return {max(state.shape[0] if len(state.shape) > 1 else 1 for state in graph._states)}
+
+
 def _split(
-    graph: Graph, inputs: Sequence[Value], tensors: Sequence[Tensor]
+    tensors: Sequence[Tensor], sizes: set[int], is_large: bool
 ) -> Iterator[Sequence[Tensor]]:
     """Along the batch axis. What cannot be split is left whole, for the run to judge."""
     lengths = {len(tensor) if tensor.ndim > 1 else None for tensor in tensors}
-    fixed = {value.shape[0] if value.shape else 0 for value in inputs} - {None}
-    size = max(fixed) if fixed else 1 if graph._states else _CASES_PER_RUN
     length = lengths.pop() if len(lengths) == 1 else None
-    if length is None or len(fixed) > 1 or size == 0 or (fixed and length % size):
+    size = max(sizes) if sizes else _CASES_PER_RUN if is_large else length or 1
+    if length is None or len(sizes) > 1 or size == 0 or (sizes and length % size):
         yield tensors
         return
     for start in range(0, length, size):

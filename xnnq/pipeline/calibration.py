@@ -65,7 +65,7 @@ def calibrate(
     ranges: dict[str, Range] = {}
     for index, batch in enumerate(_with_progress(each_batch(op, batches), progress)):
         with naming_batch(op, index):
-            for arguments in runs_of(graph, batch):
+            for arguments in runs_of([graph], batch, batch is batches):
                 runtime.reset()
                 for name, reals in runtime.run(*arguments).items():
                     low, high = data_range("run", repr(name), np.asarray(reals, np.float32))

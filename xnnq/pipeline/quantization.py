@@ -20,6 +20,8 @@ from .calibration import Calibration, Range, fingerprint, require_float, union
 _OP = "quantize_graph"
 # Half of int32, which leaves the other half to the sum of products.
 _LARGEST_BIAS_CODE = 2**30
+# As a share of the graph's widest range. An add can still rescale to it.
+_RANGE_OF_ZEROS = 2**-16
 
 
 def quantize_graph(
@@ -43,16 +45,16 @@ def quantize_graph(
         raise InvalidParameterError(
             f"{_OP}: calibration is {calibration!r}, and must come from calibrate on this graph"
         )
-    skipped = {skip} if isinstance(skip, str) else set(skip)
+    skipped = list(skip) if isinstance(skip, Iterable) and not isinstance(skip, str) else [skip]
     layers = [node.name for node in graph.nodes]
-    for name in skipped.difference(layers):
+    for name in skipped:
         require_choice(_OP, "a name in skip", name, layers)
     return _Quantizer(
         graph,
         calibration.ranges,
         _supported("activations", activations, DType.qint8, DType.quint8),
         _supported("weights", weights, DType.qcint8, DType.qint8),
-        skipped,
+        set(skipped),
     ).build()
 
 
@@ -81,10 +83,11 @@ class _Quantizer:
             name for name, value in source._values.items() if constant_data(value) is None
         )
         self._versions: dict[Value, list[Value]] = {}  # each source value, in the types needed
-        for state, update in source._updates.items():
-            if update.name in ranges:
-                shared = union(ranges[state.name], ranges[update.name])
-                ranges[state.name] = ranges[update.name] = shared
+        self._share_ranges()
+        self._stateful = set(source._states)
+        for node in self._nodes:
+            if not self._stateful.isdisjoint(node.inputs):
+                self._stateful.update(node.outputs)
 
     def build(self) -> Graph:
         graph = self._graph
@@ -113,6 +116,23 @@ class _Quantizer:
             graph.output(name, (self._versions.get(value) or [self._version(value, value.type)])[0])
         return graph
 
+    def _share_ranges(self) -> None:
+        """Between each state and its update, and so along chains of states."""
+        ranges, is_settled = self._ranges, False
+        while not is_settled:
+            is_settled = True
+            for state, update in self._source._updates.items():
+                both = ranges[state.name], self._range(update)
+                if both[0] != both[1]:
+                    ranges[state.name] = ranges[update.name] = union(*both)
+                    is_settled = False
+
+    def _range(self, value: Value) -> Range:
+        if value.name not in self._ranges:
+            low, high = data_range(_OP, repr(value.name), _constant(value))
+            self._ranges[value.name] = float(low), float(high)
+        return self._ranges[value.name]
+
     def _add_quantized(self, node: Node) -> tuple[Value, ...]:
         with naming_node(node.name):
             y = self._activation_type(node.outputs[0])
@@ -133,9 +153,14 @@ class _Quantizer:
     def _activation_type(self, value: Value) -> TensorType:
         if value.dtype != DType.fp32:
             raise UnsupportedError(f"{_OP}: {value.name!r} is {value.dtype}, and must be fp32")
-        data = constant_data(value)
-        seen = self._ranges[value.name] if data is None else data_range(_OP, repr(value.name), data)
-        parameters = choose_parameters(_OP, self._activations, *seen)
+        low, high = self._range(value)
+        if low == high:
+            widest = max(max(-low, high) for low, high in self._ranges.values()) or 1.0
+            # Later runs wake what depends on a state. Otherwise the usual scale of 1 would only
+            # make the next layer's bias coarse.
+            is_asleep = value in self._stateful
+            low, high = (-widest, widest) if is_asleep else (0.0, widest * _RANGE_OF_ZEROS)
+        parameters = choose_parameters(_OP, self._activations, low, high)
         return TensorType(self._activations, value.shape, *parameters)
 
     def _weights_type(

@@ -24,7 +24,7 @@ def data_range(op: str, name: str, reals: Array, axis: int | None = None) -> tup
     if not (np.isfinite(low) & np.isfinite(high)).all():
         raise InvalidParameterError(
             f"{op}: {name} holds {first_where(reals, ~np.isfinite(reals))}, "
-            f"and must be finite for a scale to be chosen"
+            f"and must be finite in float32 for a scale to be chosen"
         )
     return low, high
 

@@ -1,5 +1,6 @@
 """The datatypes, and how each is stored."""
 
+from collections.abc import Sequence
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -59,15 +60,15 @@ LAYOUTS: dict[DType, Layout] = {
 
 BY_STORAGE = {(layout.storage, layout.scales): dtype for dtype, layout in LAYOUTS.items()}
 
+QUANTIZED = tuple(dtype for dtype, layout in LAYOUTS.items() if layout.scales)
+
 _OTHER_XNNPACK_TYPES = ("pfp32", "qcint4", "qbint4", "qdint8", "qduint8", "qpint8")
 
 
-def as_dtype(op: str, dtype: object) -> DType:
-    if isinstance(dtype, DType):
-        return dtype
-    if isinstance(dtype, str) and dtype in DType.__members__:
+def as_dtype(op: str, dtype: object, choices: Sequence[DType] = tuple(DType)) -> DType:
+    if isinstance(dtype, str) and dtype in choices:
         return DType[dtype]
     is_known = isinstance(dtype, str) and dtype in _OTHER_XNNPACK_TYPES
     raise (UnsupportedError if is_known else InvalidParameterError)(
-        f"{op}: the dtype is {dtype!r}, and must be one of {', '.join(DType)}"
+        f"{op}: the dtype is {str(dtype)!r}, and must be one of {', '.join(choices)}"
     )
