@@ -6,8 +6,9 @@ from ._version import __version__
 from .analysis import Report, compare
 from .errors import FormatError, InvalidParameterError, UnsupportedError, XnnqError
 from .formats import load
-from .functional import add, dequantize, fully_connected, quantize
+from .functional import add, dequantize, fully_connected, lstm, quantize
 from .graph import Graph, Runtime, Value
+from .ops.lstm_weights import LSTMGate, LSTMWeights
 from .pipeline import Calibration, calibrate, quantize_graph
 from .settings import get_num_threads, set_num_threads, show_config
 from .targets import Target
@@ -19,6 +20,8 @@ __all__ = [
     "FormatError",
     "Graph",
     "InvalidParameterError",
+    "LSTMGate",
+    "LSTMWeights",
     "QTensor",
     "Report",
     "Runtime",
@@ -37,6 +40,7 @@ __all__ = [
     "fully_connected",
     "get_num_threads",
     "load",
+    "lstm",
     "quantize",
     "quantize_graph",
     "set_num_threads",

@@ -5,6 +5,7 @@ Each function takes the operator's and the argument's names, for its errors.
 
 import operator
 from collections.abc import Sequence
+from functools import cache
 from math import prod
 from typing import Any, SupportsIndex
 
@@ -48,6 +49,9 @@ def as_floats(op: str, name: str, value: object, dtype: DTypeLike = np.float32) 
 
 def as_integers(op: str, name: str, value: object, dtype: Any) -> Array:
     """Integers of any width, if they all fit `dtype`."""
+    low, high = _limits(dtype)
+    if type(value) is int and low <= value <= high:
+        return np.array(value, dtype)
     array = as_array(op, name, value)
     if array.dtype == dtype:
         return array
@@ -56,9 +60,13 @@ def as_integers(op: str, name: str, value: object, dtype: Any) -> Array:
     if array.dtype.kind not in "iu" and not is_empty_list and not is_huge:
         raise InvalidParameterError(f"{op}: {name} is {_describe(array)}, and must be integers")
     if not np.can_cast(array.dtype, dtype):
-        limits = np.iinfo(dtype)
-        require_range(op, name, array, limits.min, limits.max, f" to fit {limits.dtype}")
+        require_range(op, name, array, low, high, f" to fit {np.dtype(dtype)}")
     return array.astype(dtype)
+
+
+@cache
+def _limits(dtype: Any) -> tuple[int, int]:
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
 
 
 def as_integer(op: str, name: str, value: object) -> int:

@@ -26,7 +26,7 @@ class Rules(NamedTuple):
     # The codes that bound an activation: "quantize" or "divide_offset_first".
     activation_bounds: str
     bf16: str
-    lstm: str
+    lstm: str  # a key of LSTM_ODDITIES
     # Set where the runtime is a delegate, which leaves some operators to other kernels.
     fallback: Rules | None = None
 
@@ -34,6 +34,27 @@ class Rules(NamedTuple):
     def undelegated(self) -> Rules:
         return self.fallback or self
 
+
+class LstmOddities(NamedTuple):
+    ignores_bias: bool = False  # where there is no layer norm
+    negates_output_zero_point: bool = False  # the hidden one, where there is no projection
+    negates_projected_zero_point: bool = False  # and where there is: it cancels unless it saturates
+    clips_in_weight_steps: bool = False  # the projection's clip
+    scales_variance_limit: bool = False  # 10000 * the layer norm's scale, instead of 1
+
+
+_TFLITE_LSTM = LstmOddities(negates_projected_zero_point=True, scales_variance_limit=True)
+LSTM_ODDITIES = {
+    "corrected": LstmOddities(),
+    "nnapi": LstmOddities(
+        ignores_bias=True,
+        negates_output_zero_point=True,
+        negates_projected_zero_point=True,
+        clips_in_weight_steps=True,
+    ),
+    "tflite": _TFLITE_LSTM,
+    "micro": _TFLITE_LSTM,  # for layer norm and projection, which it has no kernel for
+}
 
 _REFERENCE = Rules(
     conv="double",
@@ -57,6 +78,7 @@ _TFLITE = _REFERENCE._replace(
     requantize_wide="double",
     quantize="divide",
     ties="away",
+    lstm="tflite",
 )
 _TFLITE_OPTIMIZED = _TFLITE._replace(
     conv="double_up",
@@ -69,7 +91,7 @@ TABLE: dict[str, Rules] = {
     "reference": _REFERENCE,
     "reference_2024": _REFERENCE._replace(ties="away", int32_ties="away", bf16="truncate"),
     "tflite": _TFLITE,
-    "tflite_micro": _TFLITE._replace(fully_connected="double"),
+    "tflite_micro": _TFLITE._replace(fully_connected="double", lstm="micro"),
     "xnnpack": _TFLITE._replace(
         conv="float32",
         fully_connected="float32",

@@ -64,3 +64,20 @@ def test_products(check, rng, shape):
     x, weights = (rng.standard_normal((n, depth), np.float32) for n in (rows, channels))
     check(xnnq.fully_connected, x, weights)
     check(xnnq.fully_connected, xnnq.quantize(x), xnnq.quantize(weights), scale=0.2)
+
+
+@pytest.mark.parametrize("length", LENGTHS)
+def test_fixed_point_kernels(check, rng, length):
+    x, weights = (
+        random_integers(rng, np.int16, (3, length)),
+        random_integers(rng, np.int8, (5, length)),
+    )
+    check(fixedpoint.tanh, x)
+    check(fixedpoint.count_leading_zeros, x.astype(np.int64))
+    check(fixedpoint.cwise_product_accumulate, x, x[0], x, multiplier=2**30, shift=-15)
+    check(fixedpoint.layer_norm, x, x[0], bias=7, multiplier=2**30, shift=-14)
+    check(fixedpoint.row_sum_accumulate, np.arange(5, dtype=np.int32), weights, scalar=3)
+    acc = np.zeros((5, 5), np.int16)
+    check(
+        fixedpoint.matmul_accumulate, acc, weights, weights, bias=None, multiplier=2**30, shift=-5
+    )

@@ -113,3 +113,39 @@ def fully_connected_model(
     y = builder.tensor(dtype, (rows, channels), scales[2], zero_points[2])
     builder.fully_connected(x, w, b, y, activation)
     return builder.finish([x], [y])
+
+
+def lstm_model(layer):
+    """A time-major LSTM from the dict of lstm.py. Its state starts at real zero."""
+    builder = ModelBuilder()
+
+    def tensor(name, shape=None):
+        parameters = layer[f"{name}_scale"], layer.get(f"{name}_zero_point", 0)
+        return builder.tensor(layer[name].dtype, shape or layer[name].shape, *parameters)
+
+    def constants(*names):
+        return [
+            builder.constant(layer[name], layer.get(f"{name}_scale", 1.0)) if name in layer else -1
+            for name in names
+        ]
+
+    x, hidden, cell = map(tensor, ("x", "h0", "c0"))
+    builder.graph.tensors[hidden].isVariable = builder.graph.tensors[cell].isVariable = True
+    y = tensor("h0", (len(layer["x"]), *layer["h0"].shape))
+    gates = [f"{kind}_{g}" for kind in ("w", "r", "p", "b") for g in "ifco" if kind + g != "pc"]
+    inputs = [x, *constants(*gates, "w_proj", "b_proj"), hidden, cell]
+    builder.operator(
+        "UNIDIRECTIONAL_SEQUENCE_LSTM",
+        inputs + constants(*(f"ln_{g}" for g in "ifco")),
+        [y],
+        "UnidirectionalSequenceLSTMOptions",
+        fusedActivationFunction=ACTIVATIONS["tanh"],
+        cellClip=layer["cell_clip"],
+        projClip=layer["proj_clip"],
+        timeMajor=True,
+    )
+    builder.graph.operators[0].intermediates = [
+        *(builder.tensor(np.int16, (0,), scale) for scale in layer["gate_scale"]),
+        builder.tensor(np.int8, (0,), layer["hidden_scale"], layer["hidden_zero_point"]),
+    ]
+    return builder.finish([x], [y])

@@ -14,10 +14,15 @@ from . import cpu
 from .variants import VARIANTS, VECTOR_MODULES
 
 if TYPE_CHECKING:
+    from . import activations as activations
     from . import binary as binary
     from . import convert as convert
+    from . import lanewise as lanewise
     from . import linear as linear
+    from . import logarithms as logarithms
+    from . import lstm as lstm
     from . import multiplier as multiplier
+    from . import normalization as normalization
     from . import product_float as product_float
     from . import product_int8 as product_int8
 

@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t
 
 from .codes cimport DOUBLE, SINGLE, UINT8, Rule, rule_named, storage_of
 from .elementwise cimport Elementwise
-from .rounding cimport rescale_fixed, round_nearest
+from .rounding cimport rescale_doubled, rescale_fixed, round_nearest
 from .simd cimport (
     BLOCK, LANES, clamp_i8, is_nan, load_f32, load_i8, max_f32, min_f32, narrow_pair, narrow_zipped,
     quarter, saturating_add_i16, splat_f32, splat_i8, splat_i16, splat_i32, store_f32, store_i8,
@@ -68,15 +68,19 @@ cdef inline vi32 add_with_one_shift(vi32 a, vi32 b, const Parameters* p) noexcep
     return ((total + splat_i32(p.offset)) >> splat_i32(p.shift[2])) + splat_i32(p.zero_point[2])
 
 
-cdef inline vi32 rescale_term(vi32 x, const Parameters* p, int term, Rule rule) noexcept nogil:
-    return rescale_fixed(x, splat_i32(p.multiplier[term]), splat_i32(p.shift[term]), rule, True)
+cdef inline vi32 rescale_term(vi32 twice, const Parameters* p, int term, Rule rule) noexcept nogil:
+    if rule == DOUBLE:
+        return rescale_doubled(twice, p.multiplier[term], p.shift[term])
+    return rescale_fixed(
+        twice >> 1, splat_i32(p.multiplier[term]), splat_i32(p.shift[term]), rule, True
+    )
 
 
 cdef inline vi32 add_rescaled(vi32 a, vi32 b, const Parameters* p, Rule rule) noexcept nogil:
     # a has the larger scale, so its multiplier is exactly a half.
-    cdef vi32 wide_a = (a - splat_i32(p.zero_point[0])) << 19
-    cdef vi32 wide_b = rescale_term((b - splat_i32(p.zero_point[1])) << 20, p, 1, rule)
-    return rescale_term(wide_a + wide_b, p, 2, rule) + splat_i32(p.zero_point[2])
+    cdef vi32 twice_a = (a - splat_i32(p.zero_point[0])) << 20
+    cdef vi32 wide_b = rescale_term((b - splat_i32(p.zero_point[1])) << 21, p, 1, rule)
+    return rescale_term(twice_a + wide_b + wide_b, p, 2, rule) + splat_i32(p.zero_point[2])
 
 
 cdef inline void add_codes(

@@ -1,5 +1,5 @@
 """Working on integer codes a block at a time."""
-from libc.stdint cimport int16_t, int32_t
+from libc.stdint cimport int16_t, int32_t, int64_t
 
 from .codes cimport INT8, INT16, UINT8, Storage
 from .simd cimport (
@@ -40,3 +40,13 @@ cdef inline void prefetch_block(const void* block, int itemsize) noexcept nogil:
     cdef int line
     for line in range((BLOCK * itemsize + 63) // 64):
         prefetch(<size_t>block + 2048 + 64 * line)
+
+
+cdef inline int64_t sum_lanes(vi32 x) noexcept nogil:
+    cdef int32_t lanes[LANES]
+    cdef int64_t total = 0
+    cdef int lane
+    store_i32(lanes, x)
+    for lane in range(LANES):
+        total += lanes[lane]
+    return total

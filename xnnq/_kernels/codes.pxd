@@ -15,7 +15,8 @@ cdef enum Rule:
 
 
 cdef inline Storage storage_of(object dtype) except *:
-    return <Storage><int>("int8", "uint8", "int16", "int32").index(dtype.name)
+    kinds = ("i", 1), ("u", 1), ("i", 2), ("i", 4)
+    return <Storage><int>kinds.index((dtype.kind, dtype.itemsize))
 
 
 cdef inline Rule rule_named(str name) except *:

@@ -3,7 +3,7 @@ from .scheduler cimport Step
 
 cdef enum:
     MAX_RANK = 6
-    MAX_INPUTS = 4
+    MAX_INPUTS = 5
     MAX_OUTPUTS = 2
 
 

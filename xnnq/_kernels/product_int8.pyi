@@ -40,5 +40,8 @@ class Product(TiledProduct):
         input_dtype: np.dtype[Any],
         weight_dtype: np.dtype[Any],
         weight_zero_point: int,
-        stage: OutputStage,
+        stage: OutputStage | None,
     ) -> None: ...
+
+class RowSums(Step):
+    def __init__(self, rows: int, depth: int) -> None: ...

@@ -8,9 +8,10 @@ with their zero points. Then
 The first term is packed with the weights. The terms may wrap in int32 if the total does not.
 A panel whose total could is marked wide, and is summed in 64 bits.
 """
-from libc.stdint cimport INT32_MAX, int8_t, int32_t, int64_t, uint8_t
+from libc.stdint cimport INT32_MAX, INT32_MIN, UINT32_MAX, int8_t, int32_t, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
+from .blocks cimport sum_lanes
 from .codes cimport (
     DOUBLE, DOUBLE_UP, FLOAT32, FLOAT64, INT8, SINGLE, UINT8, Rule, rule_named, storage_of,
 )
@@ -18,8 +19,8 @@ from .rounding cimport rescale_fixed, rescale_float32, rescale_float64, rescale_
 from .scheduler cimport ALIGNMENT, Step, divide_up, round_up
 from .simd cimport (
     DOT_DEPTH, LANES, TILE_ROWS, TILE_VECTORS, VECTOR_BYTES, dot, load_dot_weights, load_f32,
-    load_f64, load_i8, load_i32, max_i32, min_i32, splat_i8, splat_i32, splat_word,
-    store_dot_inputs, store_i32, store_low_bytes, vi8, vi32,
+    load_f64, load_i8, load_i32, max_i32, min_i32, multiply_pairs, splat_i8, splat_i16, splat_i32,
+    splat_word, store_dot_inputs, store_i32, store_low_bytes, vi8, vi16, vi32, weigh_pairs,
 )
 from .tiling cimport Patch, TiledProduct
 
@@ -235,8 +236,28 @@ cdef void finish(
         finish_by_rule(stage, patch, sums, row_terms, out, stride, DOUBLE, False)
 
 
+cdef void store_sums(
+    const Patch* patch, int32_t* sums, const int64_t* row_terms, int32_t* out, Py_ssize_t stride
+) noexcept nogil:
+    cdef const int32_t* start = (<PanelHeader*>patch.panel).start
+    cdef int32_t* row
+    cdef vi32 x
+    cdef Py_ssize_t r
+    cdef int v
+    for r in range(patch.rows):
+        row = out + r * stride if patch.columns == WIDTH else sums + r * WIDTH
+        for v in range(TILE_VECTORS):
+            x = load_i32(sums + r * WIDTH + v * LANES) + load_i32(start + v * LANES)
+            store_i32(row + v * LANES, x + splat_i32(<int32_t>row_terms[r]))
+        if patch.columns < WIDTH:
+            memcpy(out + r * stride, row, 4 * patch.columns)
+
+
 cdef class Product(TiledProduct):
-    """Scratch holds -zw * sum(u) for each row of the band, then the rows as `dot` reads them."""
+    """Without an output stage, the output is the accumulators, saturated to int32.
+
+    Scratch holds -zw * sum(u) for each row of the band, then the rows as `dot` reads them.
+    """
 
     cdef OutputStage stage
     cdef Py_ssize_t row_nbytes, words_offset
@@ -245,14 +266,16 @@ cdef class Product(TiledProduct):
 
     def __init__(
         self, Py_ssize_t rows, Py_ssize_t depth, Py_ssize_t channels,
-        input_dtype, weight_dtype, int weight_zero_point, OutputStage stage not None,
+        input_dtype, weight_dtype, int weight_zero_point, OutputStage stage,
     ):
         # One spare cache line, or rows of a power-of-two length would compete for the same sets.
         self.row_nbytes = round_up(depth, VECTOR_BYTES) * 4 // DOT_DEPTH + ALIGNMENT
         super().__init__(
             rows, depth, channels, 1, TILE_ROWS, self.row_nbytes, WIDTH, panel_nbytes(depth)
         )
-        if stage.channels < self.panels * WIDTH:
+        if stage is None:
+            self.operand_nbytes = (*self.operand_nbytes[:2], 4 * rows * channels)
+        elif stage.channels < self.panels * WIDTH:
             raise ValueError(f"the output stage has {stage.channels} channels, too few")
         self.stage = stage
         self.flip = 128 if storage_of(input_dtype) == INT8 else 0
@@ -293,7 +316,8 @@ cdef class Product(TiledProduct):
         cdef char spare[TILE_ROWS * WIDTH]
         cdef const int64_t* row_terms = <const int64_t*>scratch + patch.row_in_band
         cdef const char* words = scratch + self.words_offset + patch.row_in_band * self.row_nbytes
-        cdef char* y = operands[2] + patch.row * self.channels + patch.column
+        cdef Py_ssize_t position = patch.row * self.channels + patch.column
+        cdef char* y = operands[2] + (4 * position if self.stage is None else position)
         cdef Py_ssize_t r
         if (<const PanelHeader*>patch.panel).is_wide[0]:
             self.multiply_wide(patch, words, row_terms, y)
@@ -302,7 +326,9 @@ cdef class Product(TiledProduct):
             words, self.row_nbytes, patch.panel + sizeof(PanelHeader),
             divide_up(self.depth, DOT_DEPTH), sums, patch.rows,
         )
-        if patch.columns % LANES == 0:
+        if self.stage is None:
+            store_sums(patch, sums, row_terms, <int32_t*>y, self.channels)
+        elif patch.columns % LANES == 0:
             finish(self.stage, patch, sums, row_terms, y, self.channels)
         else:
             finish(self.stage, patch, sums, row_terms, spare, WIDTH)
@@ -332,6 +358,11 @@ cdef class Product(TiledProduct):
             done += SAFE_DEPTH // DOT_DEPTH
         for r in range(patch.rows):
             for j in range(patch.columns):
+                if self.stage is None:
+                    (<int32_t*>y)[r * self.channels + j] = <int32_t>min(
+                        max(totals[r * WIDTH + j], INT32_MIN), INT32_MAX
+                    )
+                    continue
                 channel = patch.column + j
                 code = rescale_wide(
                     totals[r * WIDTH + j], self.stage.multipliers[channel],
@@ -339,3 +370,46 @@ cdef class Product(TiledProduct):
                 )
                 code = min(max(code, <double>self.stage.low), <double>self.stage.high)
                 y[r * self.channels + j] = <char>(<int32_t>code + self.stage.zero_point)
+
+
+cdef class RowSums(Step):
+    """Operands: int8 weights [rows, depth], and int32 scalars, biases and results, one a row."""
+
+    cdef Py_ssize_t depth
+
+    def __init__(self, Py_ssize_t rows, Py_ssize_t depth):
+        self.depth, self.tiles = depth, rows
+        self.operand_nbytes = (rows * depth, 4 * rows, 4 * rows, 4 * rows)
+        self.nanoseconds = 0.03 * rows * depth
+
+    cdef bint run(
+        self, Py_ssize_t first, Py_ssize_t last, char** operands, char* scratch
+    ) noexcept nogil:
+        cdef int64_t total
+        cdef Py_ssize_t row
+        for row in range(first, last):
+            total = sum_bytes(<const int8_t*>operands[0] + row * self.depth, self.depth)
+            # Past 2**32 - 1, a sum saturates the result with any scalar but 0, and could overflow.
+            total = min(max(total, -<int64_t>UINT32_MAX), <int64_t>UINT32_MAX)
+            total = total * (<int32_t*>operands[1])[row] + (<int32_t*>operands[2])[row]
+            (<int32_t*>operands[3])[row] = <int32_t>min(max(total, INT32_MIN), INT32_MAX)
+        return False
+
+
+cdef int64_t sum_bytes(const int8_t* x, Py_ssize_t count) noexcept nogil:
+    cdef int64_t total = 0
+    cdef Py_ssize_t i = 0
+    cdef Py_ssize_t end
+    cdef vi16 pairs
+    cdef vi32 sums
+    while i + VECTOR_BYTES <= count:
+        sums, end = splat_i32(0), min(count, i + SAFE_DEPTH)
+        while i + VECTOR_BYTES <= end:
+            pairs = weigh_pairs(load_i8(x + i), splat_i16(0x101))
+            sums = sums + multiply_pairs(pairs, splat_i16(1))
+            i += VECTOR_BYTES
+        total += sum_lanes(sums)
+    while i < count:
+        total += x[i]
+        i += 1
+    return total

@@ -4,10 +4,11 @@ from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t, int64_t
 
 from .codes cimport DOUBLE, DOUBLE_UP, FLOAT32, FLOAT64, SINGLE, Rule
 from .simd cimport (
-    equal_i32, even_lanes_unsigned, greater_i32, high_to_f64, high_words, low_to_f64, max_f32,
-    max_f64, max_i32, max_i64, min_f32, min_f64, min_i64, multiply_even, multiply_odd,
-    odd_lanes_unsigned, round_even, select_i32, splat_f32, splat_f64, splat_i32, splat_i64, to_f32,
-    truncate_f32, truncate_f64, vf32, vf64, vi32, vi64, with_sign_f32, with_sign_f64,
+    equal_i16, equal_i32, even_lanes_unsigned, greater_i32, high_to_f64, high_words, low_to_f64,
+    max_f32, max_f64, max_i32, max_i64, min_f32, min_f64, min_i32, min_i64, multiply_even,
+    multiply_odd, multiply_q15, odd_lanes_unsigned, round_even, select_i32, splat_f32, splat_f64,
+    splat_i16, splat_i32, splat_i64, to_f32, truncate_f32, truncate_f64, vf32, vf64, vi16, vi32,
+    vi64, with_sign_f32, with_sign_f64,
 )
 
 
@@ -34,6 +35,30 @@ cdef inline vi32 saturating_doubling_high_mul(vi32 a, vi32 b) noexcept nogil:
     return product ^ equal_i32(product, splat_i32(INT32_MIN))
 
 
+cdef inline vi16 saturating_doubling_high_mul_16(vi16 a, vi16 b) noexcept nogil:
+    cdef vi16 product = multiply_q15(a, b)
+    return product ^ equal_i16(product, splat_i16(-32768))
+
+
+cdef inline vi32 rounding_half_sum(vi32 a, vi32 b) noexcept nogil:
+    # Ties away from zero. The sum itself, which may not fit, is never formed.
+    cdef vi32 floor = (a & b) + ((a ^ b) >> 1)
+    return floor + ((a ^ b) & ~(floor >> 31) & splat_i32(1))
+
+
+cdef inline vi32 clamp(vi32 x, int32_t low, int32_t high) noexcept nogil:
+    return min_i32(max_i32(x, splat_i32(low)), splat_i32(high))
+
+
+cdef inline vi32 saturate_16(vi32 x) noexcept nogil:
+    return clamp(x, -32768, 32767)
+
+
+cdef inline vi32 add_to_code(vi32 code, vi32 x) noexcept nogil:
+    # For a sum that is then saturated to 16 bits or fewer. x is cut down so that it cannot wrap.
+    return code + clamp(x, -(1 << 20), 1 << 20)
+
+
 cdef inline vi32 rounding_shift_right(vi32 x, vi32 shift, bint ties_away) noexcept nogil:
     # x / 2**shift for 0 <= shift <= 31. Comparing the remainder cannot overflow; adding a half can.
     cdef vi32 mask = (splat_i32(1) << shift) - splat_i32(1)
@@ -46,6 +71,11 @@ cdef inline vi32 rounding_shift_right(vi32 x, vi32 shift, bint ties_away) noexce
 cdef inline vi32 saturating_shift_left(vi32 x, vi32 shift) noexcept nogil:
     cdef vi32 shifted = x << shift
     return select_i32(equal_i32(shifted >> shift, x), shifted, (x >> 31) ^ splat_i32(INT32_MAX))
+
+
+cdef inline vi32 saturating_rounding_shift(vi32 x, vi32 exponent) noexcept nogil:
+    cdef vi32 raised = saturating_shift_left(x, max_i32(exponent, splat_i32(0)))
+    return rounding_shift_right(raised, max_i32(-exponent, splat_i32(0)), True)
 
 
 cdef inline vi64 round_once(vi64 product, vi64 shift) noexcept nogil:
@@ -73,6 +103,17 @@ cdef inline vi32 rescale_fixed(
             saturating_shift_left(x, max_i32(shift, splat_i32(0))), multiplier
         )
     return rounding_shift_right(product, max_i32(-shift, splat_i32(0)), rule == DOUBLE)
+
+
+cdef inline vi32 rescale_doubled(vi32 twice, int32_t multiplier, int32_t shift) noexcept nogil:
+    # The double rule in fewer steps, for shift <= 0, multiplier >= 0, and an x that is small enough
+    # to be passed as 2 * x. One sum holds both halves, and a negative x then needs one less.
+    cdef vi32 factor = splat_i32(multiplier)
+    cdef vi64 halves = splat_i64((<int64_t>1 << 31) + (<int64_t>1 << -shift >> 1 << 32))
+    cdef vi32 high = high_words(
+        multiply_even(twice, factor) + halves, multiply_odd(twice, factor) + halves
+    )
+    return (high + greater_i32(splat_i32(0 if shift else INT32_MIN), twice)) >> splat_i32(-shift)
 
 
 cdef inline vi32 rescale_float32(vi32 x, vf32 scale, int32_t low, int32_t high) noexcept nogil:

@@ -2,7 +2,8 @@
 
 Cython is told that vectors are plain numbers, so that + - * / & | ^ ~ << >> reach the C compiler,
 which applies them to every lane. Integer lanes wrap. Comparisons, casts and Python's min and max do
-not carry over: use the functions below. Loads and stores need no alignment.
+not carry over: use the functions below. Nor does a shift inside a tuple assignment or a conditional
+expression, which Cython holds in a `long`. Loads and stores need no alignment.
 """
 from libc.stdint cimport int32_t, int64_t
 
@@ -22,12 +23,15 @@ cdef extern from "<simd/vector.h>" nogil:
 
     void prefetch(size_t address)  # a hint, so any address will do
     vi8 load_i8(const void* p)
+    vi16 load_i16(const void* p)
     vi32 load_i32(const void* p)
     vi64 load_i64(const void* p)
     vf32 load_f32(const void* p)
     vf64 load_f64(const void* p)
     void store_i8(void* p, vi8 x)
+    void store_i16(void* p, vi16 x)
     void store_i32(void* p, vi32 x)
+    void store_i64(void* p, vi64 x)
     void store_f32(void* p, vf32 x)
 
     vi8 splat_i8(int x)
@@ -51,6 +55,7 @@ cdef extern from "<simd/vector.h>" nogil:
     vi8 narrow_pairs(vi16 first, vi16 second)
     vi16 saturating_add_i16(vi16 a, vi16 b)
     void store_narrow_i16(void* p, vi32 a, vi32 b)
+    void store_saturated_i16(void* p, vi32 x)
     void store_low_bytes(void* p, vi32 x)
     void store_low_words(void* p, vi64 x)
 
@@ -64,9 +69,13 @@ cdef extern from "<simd/vector.h>" nogil:
     vi32 quarter(vi8 x, int n)
 
     # A mask is -1 where the comparison holds and 0 elsewhere.
+    vi16 equal_i16(vi16 a, vi16 b)
+    vi16 greater_i16(vi16 a, vi16 b)
     vi32 equal_i32(vi32 a, vi32 b)
     vi32 greater_i32(vi32 a, vi32 b)
     vi32 is_nan(vf32 x)
+    vi16 select_i16(vi16 mask, vi16 yes, vi16 no)
+    vi16 select_by_bit(vi16 twins, int bit, vi16 yes, vi16 no)  # both bytes of a lane are alike
     vi32 select_i32(vi32 mask, vi32 yes, vi32 no)
     bint any_nan(vf32 a, vf32 b, vf32 c, vf32 d)
     bint any_zero_i16(vi16 a, vi16 b)
@@ -75,6 +84,7 @@ cdef extern from "<simd/vector.h>" nogil:
 
     # The float forms give b when either side is NaN, or both are zeros.
     vi8 clamp_i8(vi8 x, vi8 low, vi8 high)
+    vi16 min_i16(vi16 a, vi16 b)
     vi32 min_i32(vi32 a, vi32 b)
     vi32 max_i32(vi32 a, vi32 b)
     vi64 min_i64(vi64 a, vi64 b)
@@ -90,6 +100,7 @@ cdef extern from "<simd/vector.h>" nogil:
 
     # From float32, x must be below 2**31, and anything below -2**31 gives -2**31.
     # From float64, x must fit. "low" and "high" are the first and the second half of the lanes.
+    vi32 bits_of(vf32 x)
     vf32 to_f32(vi32 x)
     vi32 round_even(vf32 x)
     vi32 round_or_flag(vf32 x)  # round_even, and -2**31 for NaN and all that does not fit
@@ -97,6 +108,10 @@ cdef extern from "<simd/vector.h>" nogil:
     vf64 low_to_f64(vi32 x)
     vf64 high_to_f64(vi32 x)
     vi32 truncate_f64(vf64 low, vf64 high)
+
+    vi16 times_sign(vi16 x, vi16 sign)  # -x, 0 or x
+    vi16 multiply_q15(vi16 a, vi16 b)  # a * b / 2**15, ties up; -32768 * -32768 wraps
+    vi32 multiply_pairs(vi16 a, vi16 b)  # and add each two neighbouring products
 
     # 64-bit work on 32-bit lanes: split into even and odd lanes, and join with high_words.
     vi64 even_lanes_unsigned(vi32 x)

@@ -43,12 +43,27 @@ cdef class TiledProduct(Step):
     cdef bint run(
         self, Py_ssize_t first, Py_ssize_t last, char** operands, char* scratch
     ) noexcept nogil:
+        self.run_rows(self.rows, first, last, operands, scratch)
+        return False
+
+    cdef void apply(
+        self, const void* x, const void* packed, void* y, Py_ssize_t rows, char* scratch
+    ) noexcept nogil:
+        # For another step to call: all the tiles, on at most `self.rows` rows.
+        cdef char* operands[3]
+        operands[0], operands[1], operands[2] = <char*>x, <char*>packed, <char*>y
+        if self.panels:
+            self.run_rows(rows, 0, divide_up(rows, self.band_rows) * self.panels, operands, scratch)
+
+    cdef void run_rows(
+        self, Py_ssize_t rows, Py_ssize_t first, Py_ssize_t last, char** operands, char* scratch
+    ) noexcept nogil:
         cdef Py_ssize_t band_start = first // self.panels * self.band_rows
         cdef Py_ssize_t panel = first % self.panels
         cdef Py_ssize_t band_rows, tile
         cdef Patch patch
         for tile in range(first, last):
-            band_rows = min(self.band_rows, self.rows - band_start)
+            band_rows = min(self.band_rows, rows - band_start)
             if panel == 0 or tile == first:
                 self.prepare(operands[0], band_start, band_rows, scratch)
             patch.panel = operands[1] + panel * self.panel_nbytes
@@ -64,4 +79,3 @@ cdef class TiledProduct(Step):
             if panel == self.panels:
                 panel = 0
                 band_start += self.band_rows
-        return False

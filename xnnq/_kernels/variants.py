@@ -11,7 +11,19 @@ VARIANTS: dict[str, tuple[str, ...]] = {
 }
 
 # Compiled once for each variant, as <variant>/<module>.
-VECTOR_MODULES = ("binary", "convert", "linear", "multiplier", "product_float", "product_int8")
+VECTOR_MODULES = (
+    "activations",
+    "lanewise",
+    "logarithms",
+    "lstm",
+    "normalization",
+    "binary",
+    "convert",
+    "linear",
+    "multiplier",
+    "product_float",
+    "product_int8",
+)
 
 # Compiled once, for the baseline.
 COMMON_MODULES = ("cpu", "elementwise", "launcher", "scheduler", "threads", "tiling")

@@ -1,17 +1,20 @@
 """Runs an elementwise kernel as a ufunc would: broadcasting, `out=`, and scalars for scalars."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._kernels.loops import Loops, plan_loops
-from .._kernels.scheduler import Step, run_step
-from ..arrays import Array, broadcast_shapes, deliver, dense, destination
+from .. import _kernels
+from .._kernels.loops import plan_loops
+from .._kernels.scheduler import Program
+from ..arrays import Array, Shape, broadcast_shapes, deliver, dense, destination
 from ..errors import InvalidParameterError
 
-Kernel = Callable[[Loops], Step]
+# An elementwise step's class, and its arguments after the loops.
+Kernel = tuple[Any, ...]
 
 
 def apply(
@@ -42,15 +45,37 @@ def _apply(
     dtypes: Sequence[DTypeLike],
     outs: Sequence[Array | None],
 ) -> list[Any]:
-    shapes = [array.shape for array in inputs]
-    shape = broadcast_shapes(op, *shapes)
+    shape, program = _plan(op, kernel, len(dtypes), *[array.shape for array in inputs])
     operands = [dense(array) for array in inputs]
     results = [
         destination(op, out, shape, np.dtype(dtype), operands)
         for dtype, out in zip(dtypes, outs, strict=True)
     ]
-    run_step(kernel(plan_loops(shape, *shapes)), operands, results)
+    program.run(operands + results)
     return [
         result[()] if out is None and not shape else deliver(result, out)
         for result, out in zip(results, outs, strict=True)
     ]
+
+
+def apply_formula(
+    op: str,
+    formula: str,
+    inputs: Sequence[Array],
+    out: Array | None,
+    dtype: DTypeLike | None = None,
+) -> Any:
+    """One of _kernels/lanewise.pyx. By default, the result has the first input's dtype."""
+    dtypes = (*[array.dtype for array in inputs], np.dtype(dtype or inputs[0].dtype))
+    return apply(op, (_kernels.lanewise.Lanewise, formula, dtypes), inputs, dtypes[-1], out)
+
+
+@lru_cache(maxsize=256)
+def _plan(op: str, kernel: Kernel, outputs: int, *shapes: Shape) -> tuple[Shape, Program]:
+    shape = broadcast_shapes(op, *shapes)
+    step = kernel[0](plan_loops(shape, *shapes), *kernel[1:])
+    places = [(buffer, 0) for buffer in range(len(shapes) + outputs)]
+    return shape, Program([(step, places)], len(shapes), outputs)
+
+
+_kernels.on_change.append(_plan.cache_clear)

@@ -6,13 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _kernels
-from ..arrays import Array, as_floats, as_integers, first_where, require_choice, require_range
+from ..arrays import Array, as_floats, as_integers, first_where, require_choice
 from ..errors import InvalidParameterError
+from .arguments import INT32_MAX, MAX_SHIFT, MIN_SHIFT, in_range
 from .broadcasting import apply, apply_for_pair
 
-INT32_MAX = 2**31 - 1
-MIN_SHIFT = -31
-MAX_SHIFT = 30
 MAX_Q15_SHIFT = 7
 
 
@@ -30,7 +28,7 @@ def quantize_multiplier(
         raise InvalidParameterError(
             f"{op}: real is {first_where(reals, ~finite)}, and must be finite"
         )
-    kernel = _kernels.multiplier.QuantizeMultiplier
+    kernel = (_kernels.multiplier.QuantizeMultiplier,)
     return apply_for_pair(op, kernel, [reals], (np.int32, np.int32), out)
 
 
@@ -50,21 +48,16 @@ def multiply_by_quantized_multiplier(
     """
     op = "multiply_by_quantized_multiplier"
     require_choice(op, "rounding", rounding, ("double", "double_up", "single", "q15"))
-    multipliers = as_integers(op, "multiplier", multiplier, np.int32)
-    shifts = as_integers(op, "shift", shift, np.int32)
     why = f" for {rounding} rounding"
-    require_range(op, "shift", shifts, MIN_SHIFT, largest_shift(rounding), why)
-    if rounding in ("single", "q15"):
-        require_range(op, "multiplier", multipliers, 0, INT32_MAX, why)
+    shifts = in_range(op, "shift", shift, MIN_SHIFT, largest_shift(rounding), why)
+    least = 0 if rounding in ("single", "q15") else -INT32_MAX - 1
+    multipliers = in_range(op, "multiplier", multiplier, least, INT32_MAX, why)
     if rounding == "q15":
-        wide = as_integers(op, "x", x, np.int64)
-        require_range(op, "x", wide, -(2**47), 2**47 - 1, why)
+        wide = in_range(op, "x", x, -(2**47), 2**47 - 1, why, np.int64)
         inputs = [wide, round_to_15_bits(multipliers), shifts]
-        return apply(op, _kernels.multiplier.MultiplyWide, inputs, np.int32, out)
+        return apply(op, (_kernels.multiplier.MultiplyWide,), inputs, np.int32, out)
     inputs = [as_integers(op, "x", x, np.int32), multipliers, shifts]
-    return apply(
-        op, lambda loops: _kernels.multiplier.Multiply(loops, rounding), inputs, np.int32, out
-    )
+    return apply(op, (_kernels.multiplier.Multiply, rounding), inputs, np.int32, out)
 
 
 def largest_shift(rounding: str) -> int:

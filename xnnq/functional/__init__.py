@@ -2,6 +2,6 @@
 
 from .binary import add
 from .convert import dequantize, quantize
-from .layers import fully_connected
+from .layers import fully_connected, lstm
 
-__all__ = ["add", "dequantize", "fully_connected", "quantize"]
+__all__ = ["add", "dequantize", "fully_connected", "lstm", "quantize"]

@@ -3,10 +3,15 @@
 from typing import Any
 
 from ..arrays import Array, as_floats
+from ..errors import InvalidParameterError
+from ..graph import Value
 from ..graph.eager import replay
 from ..ops.fully_connected import FullyConnected
+from ..ops.lstm import Lstm
+from ..ops.lstm_weights import LSTMWeights
 from ..ops.output import Activation, output_options
 from ..targets import TargetLike
+from ..tensor import QTensor
 from .dispatch import TensorLike, apply, as_argument, is_untyped
 
 
@@ -38,3 +43,29 @@ def fully_connected(
     if bias is not None:
         arguments.append(as_argument(op, "bias", bias, first))
     return apply(operator, arguments, target, out, name, call)[0]
+
+
+def lstm(
+    x: QTensor | Value,
+    hidden: QTensor | Value,
+    cell: QTensor | Value,
+    weights: LSTMWeights,
+    *,
+    time_major: bool = False,
+    target: TargetLike = None,
+    name: str | None = None,
+) -> tuple[Any, Any, Any]:
+    """Run an integer LSTM over a sequence. Return every step's output, the last one, and the cell.
+
+    x is qint8 [batch, steps, input], or [steps, batch, input] if `time_major`. `hidden` is qint8
+    [batch, output], and also gives the outputs their parameters. `cell` is qint16 [batch, units],
+    with a power of two from 2**-15 to 2**-9 as its scale.
+    """
+    if not isinstance(weights, LSTMWeights):
+        raise InvalidParameterError(
+            f"lstm: weights is a {type(weights).__name__}, and must be LSTMWeights"
+        )
+    given = {"x": x, "hidden": hidden, "cell": cell}
+    arguments = [as_argument("lstm", label, tensor) for label, tensor in given.items()]
+    outputs, hidden, cell = apply(Lstm(weights, bool(time_major)), arguments, target, None, name)
+    return outputs, hidden, cell

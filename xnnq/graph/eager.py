@@ -105,7 +105,7 @@ def _make_entry(
     outputs = tuple(Value(None, "", type) for type in operator.infer(types))
     planner = Planner([Node(operator, tuple(inputs), outputs)], arguments, outputs, rules)
     plan = planner.plan([type.shape for type in types])
-    nbytes = 2 * sum(map(len, snapshots.values()))  # each snapshot, and its packed form
+    nbytes = operator.held_nbytes + 2 * sum(map(len, snapshots.values()))  # they are packed too
     return _Entry(plan.launcher(0, snapshots), outputs[0].type, plan.workspace_nbytes, nbytes)
 
 

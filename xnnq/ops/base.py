@@ -62,6 +62,11 @@ class Operator(ABC):
     def name(self) -> str:
         """The name of the public function."""
 
+    @property
+    def held_nbytes(self) -> int:
+        """Roughly the memory of weights in the definition itself, and of their packed form."""
+        return 0
+
     @abstractmethod
     def validate(self, inputs: Sequence[Operand]) -> None:
         """Check all that depends on neither the shapes nor the target."""

@@ -8,7 +8,8 @@ from .. import _kernels
 from ..arrays import Array
 from ..errors import InvalidParameterError
 from ..fixedpoint import quantize_multiplier
-from ..fixedpoint.multipliers import MAX_SHIFT, largest_shift, round_to_15_bits
+from ..fixedpoint.arguments import MAX_SHIFT
+from ..fixedpoint.multipliers import largest_shift, round_to_15_bits
 from ..tensor import TensorType
 
 

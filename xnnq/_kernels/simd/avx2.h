@@ -13,6 +13,7 @@ OP vi16 narrow_pair(vi32 a, vi32 b) { return (vi16)_mm256_packs_epi32(I(a), I(b)
 OP vi8 narrow_pairs(vi16 first, vi16 second) { return (vi8)IN_ORDER(_mm256_packs_epi16(I(first), I(second))); }
 OP vi16 saturating_add_i16(vi16 a, vi16 b) { return (vi16)_mm256_adds_epi16(I(a), I(b)); }
 OP void store_narrow_i16(void *p, vi32 a, vi32 b) { _mm256_storeu_si256(p, _mm256_permute4x64_epi64(_mm256_packs_epi32(I(a), I(b)), 0xd8)); }
+OP void store_saturated_i16(void *p, vi32 x) { _mm_storeu_si128(p, _mm_packs_epi32(_mm256_castsi256_si128(I(x)), _mm256_extracti128_si256(I(x), 1))); }
 OP void store_low_bytes(void *p, vi32 x) { _mm_storel_epi64(p, _mm256_castsi256_si128(IN_ORDER(_mm256_shuffle_epi8(I(x), _mm256_set1_epi32(0x0c080400))))); }
 
 OP vi32 quarter(vi8 x, int n) { return (vi32)_mm256_shuffle_epi8(I(x), I(((vi32){0, 1, 2, 3, 0, 1, 2, 3}) + (4 * n - 256))); }
@@ -40,6 +41,11 @@ OP vf64 low_to_f64(vi32 x) { return _mm256_cvtepi32_pd(_mm256_castsi256_si128(I(
 OP vf64 high_to_f64(vi32 x) { return _mm256_cvtepi32_pd(_mm256_extracti128_si256(I(x), 1)); }
 OP vi32 truncate_f64(vf64 low, vf64 high) { return (vi32)_mm256_set_m128i(_mm256_cvttpd_epi32(high), _mm256_cvttpd_epi32(low)); }
 
+OP vi16 times_sign(vi16 x, vi16 sign) { return (vi16)_mm256_sign_epi16(I(x), I(sign)); }
+OP vi16 select_by_bit(vi16 twins, int bit, vi16 yes, vi16 no) { return (vi16)_mm256_blendv_epi8(I(no), I(yes), I(twins << (7 - bit))); }
+OP vi16 multiply_q15(vi16 a, vi16 b) { return (vi16)_mm256_mulhrs_epi16(I(a), I(b)); }
+OP vi16 min_i16(vi16 a, vi16 b) { return (vi16)_mm256_min_epi16(I(a), I(b)); }
+OP vi32 multiply_pairs(vi16 a, vi16 b) { return (vi32)_mm256_madd_epi16(I(a), I(b)); }
 OP vi64 multiply_even(vi32 a, vi32 b) { return (vi64)_mm256_mul_epi32(I(a), I(b)); }
 OP vi64 multiply_odd(vi32 a, vi32 b) { return multiply_even((vi32)odd_lanes_unsigned(a), (vi32)odd_lanes_unsigned(b)); }
 OP vi32 high_words(vi64 even, vi64 odd) { return (vi32)_mm256_blend_epi32(_mm256_srli_epi64(I(even), 32), I(odd), 0xaa); }

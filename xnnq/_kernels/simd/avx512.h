@@ -13,6 +13,7 @@ OP vi16 narrow_pair(vi32 a, vi32 b) { return (vi16)_mm512_packs_epi32(I(a), I(b)
 OP vi8 narrow_pairs(vi16 first, vi16 second) { return (vi8)IN_ORDER(_mm512_packs_epi16(I(first), I(second))); }
 OP vi16 saturating_add_i16(vi16 a, vi16 b) { return (vi16)_mm512_adds_epi16(I(a), I(b)); }
 OP void store_narrow_i16(void *p, vi32 a, vi32 b) { _mm512_storeu_si512(p, _mm512_permutexvar_epi64(I(((vi64){0, 2, 4, 6, 1, 3, 5, 7})), _mm512_packs_epi32(I(a), I(b)))); }
+OP void store_saturated_i16(void *p, vi32 x) { _mm256_storeu_si256(p, _mm512_cvtsepi32_epi16(I(x))); }
 OP void store_low_bytes(void *p, vi32 x) { _mm_storeu_si128(p, _mm512_cvtepi32_epi8(I(x))); }
 
 OP vi32 quarter(vi8 x, int n) { return (vi32)_mm512_shuffle_epi8(I(x), I(((vi32){0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3}) + (4 * n - 256))); }
@@ -40,6 +41,11 @@ OP vf64 low_to_f64(vi32 x) { return _mm512_cvtepi32_pd(_mm512_castsi512_si256(I(
 OP vf64 high_to_f64(vi32 x) { return _mm512_cvtepi32_pd(_mm512_extracti64x4_epi64(I(x), 1)); }
 OP vi32 truncate_f64(vf64 low, vf64 high) { return (vi32)_mm512_inserti64x4(_mm512_castsi256_si512(_mm512_cvttpd_epi32(low)), _mm512_cvttpd_epi32(high), 1); }
 
+OP vi16 times_sign(vi16 x, vi16 sign) { return ((x ^ (sign >> 15)) - (sign >> 15)) & (sign != 0); }
+OP vi16 select_by_bit(vi16 twins, int bit, vi16 yes, vi16 no) { return select_i16((twins & (int16_t)(1 << bit)) == 0, no, yes); }
+OP vi16 multiply_q15(vi16 a, vi16 b) { return (vi16)_mm512_mulhrs_epi16(I(a), I(b)); }
+OP vi16 min_i16(vi16 a, vi16 b) { return (vi16)_mm512_min_epi16(I(a), I(b)); }
+OP vi32 multiply_pairs(vi16 a, vi16 b) { return (vi32)_mm512_madd_epi16(I(a), I(b)); }
 OP vi64 multiply_even(vi32 a, vi32 b) { return (vi64)_mm512_mul_epi32(I(a), I(b)); }
 OP vi64 multiply_odd(vi32 a, vi32 b) { return multiply_even((vi32)odd_lanes_unsigned(a), (vi32)odd_lanes_unsigned(b)); }
 OP vi32 high_words(vi64 even, vi64 odd) { return (vi32)_mm512_mask_shuffle_epi32(I(odd), 0x5555, I(even), _MM_PERM_DDBB); }

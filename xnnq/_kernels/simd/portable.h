@@ -7,6 +7,7 @@ typedef VECTOR(int8_t, 8) i8x8;
 typedef VECTOR(int16_t, 8) i16x4;
 typedef VECTOR(int32_t, 8) i32x2;
 typedef VECTOR(int16_t, 32) i16x16;
+typedef VECTOR(int32_t, 32) i32x8;
 
 OP vi8 clamp_i8(vi8 x, vi8 low, vi8 high) { return SELECT((vi8)(x < low), low, SELECT((vi8)(x > high), high, x)); }
 OP vi32 min_i32(vi32 a, vi32 b) { return select_i32(a < b, a, b); }
@@ -29,6 +30,7 @@ OP vi8 narrow_i8(vi32 a, vi32 b, vi32 c, vi32 d) { return narrow(a, b, c, d, INT
 OP vi8 narrow_u8(vi32 a, vi32 b, vi32 c, vi32 d) { return narrow(a, b, c, d, 0, UINT8_MAX); }
 OP int64_t narrow_i16(vi32 x) { return (int64_t)CONVERT(clamp(x, INT16_MIN, INT16_MAX), i16x4); }
 OP void store_narrow_i16(void *p, vi32 a, vi32 b) { AT(vi64, p) = (vi64){narrow_i16(a), narrow_i16(b)}; }
+OP void store_saturated_i16(void *p, vi32 x) { AT(int64_t, p) = narrow_i16(x); }
 OP void store_low_bytes(void *p, vi32 x) { AT(int32_t, p) = low_bytes(x); }
 
 OP vi16 min_i16(vi16 a, vi16 b) { return SELECT((vi16)(a < b), a, b); }
@@ -52,6 +54,10 @@ OP vf64 low_to_f64(vi32 x) { return (vf64){x[0], x[1]}; }
 OP vf64 high_to_f64(vi32 x) { return (vf64){x[2], x[3]}; }
 OP vi32 truncate_f64(vf64 low, vf64 high) { return (vi32){low[0], low[1], high[0], high[1]}; }
 
+OP vi16 times_sign(vi16 x, vi16 sign) { return ((x ^ (sign >> 15)) - (sign >> 15)) & (sign != 0); }
+OP vi16 select_by_bit(vi16 twins, int bit, vi16 yes, vi16 no) { return select_i16((twins & (int16_t)(1 << bit)) == 0, no, yes); }
+OP vi16 multiply_q15(vi16 a, vi16 b) { return CONVERT((CONVERT(a, i32x8) * CONVERT(b, i32x8) + 0x4000) >> 15, vi16); }
+OP vi32 multiply_pairs(vi16 a, vi16 b) { return ((vi32)a << 16 >> 16) * ((vi32)b << 16 >> 16) + ((vi32)a >> 16) * ((vi32)b >> 16); }
 OP vi64 multiply_even(vi32 a, vi32 b) { return (vi64){(int64_t)a[0] * b[0], (int64_t)a[2] * b[2]}; }
 OP vi64 multiply_odd(vi32 a, vi32 b) { return (vi64){(int64_t)a[1] * b[1], (int64_t)a[3] * b[3]}; }
 OP vi32 high_words(vi64 even, vi64 odd) { return (vi32)(odd_lanes_unsigned((vi32)even) | (odd & ~(int64_t)0xffffffff)); }

@@ -14,6 +14,7 @@ OP vi16 narrow_pair(vi32 a, vi32 b) { return (vi16)_mm_packs_epi32(I(a), I(b)); 
 OP vi8 narrow_pairs(vi16 first, vi16 second) { return (vi8)_mm_packs_epi16(I(first), I(second)); }
 OP vi16 saturating_add_i16(vi16 a, vi16 b) { return (vi16)_mm_adds_epi16(I(a), I(b)); }
 OP void store_narrow_i16(void *p, vi32 a, vi32 b) { _mm_storeu_si128(p, _mm_packs_epi32(I(a), I(b))); }
+OP void store_saturated_i16(void *p, vi32 x) { _mm_storel_epi64(p, _mm_packs_epi32(I(x), ZERO)); }
 OP void store_low_bytes(void *p, vi32 x) { AT(int32_t, p) = _mm_cvtsi128_si32(_mm_packus_epi16(_mm_packs_epi32(I(x & 0xff), ZERO), ZERO)); }
 
 OP vi8 zip_low(vi8 a, vi8 b) { return (vi8)_mm_unpacklo_epi8(I(a), I(b)); }
@@ -43,6 +44,11 @@ OP vf64 low_to_f64(vi32 x) { return _mm_cvtepi32_pd(I(x)); }
 OP vf64 high_to_f64(vi32 x) { return _mm_cvtepi32_pd(_mm_unpackhi_epi64(I(x), I(x))); }
 OP vi32 truncate_f64(vf64 low, vf64 high) { return (vi32)_mm_unpacklo_epi64(_mm_cvttpd_epi32(low), _mm_cvttpd_epi32(high)); }
 
+OP vi16 times_sign(vi16 x, vi16 sign) { return ((x ^ (sign >> 15)) - (sign >> 15)) & (sign != 0); }
+OP vi16 select_by_bit(vi16 twins, int bit, vi16 yes, vi16 no) { return select_i16((twins & (int16_t)(1 << bit)) == 0, no, yes); }
+OP vi16 multiply_q15(vi16 a, vi16 b) { return ((vi16)_mm_mulhi_epi16(I(a), I(b)) << 1) + (vi16)_mm_avg_epu16(I((vu16)(a * b) >> 14), ZERO); }
+OP vi16 min_i16(vi16 a, vi16 b) { return (vi16)_mm_min_epi16(I(a), I(b)); }
+OP vi32 multiply_pairs(vi16 a, vi16 b) { return (vi32)_mm_madd_epi16(I(a), I(b)); }
 /* SSE2 only multiplies unsigned words; the second term corrects for the signs. */
 OP vi64 multiply_even(vi32 a, vi32 b) { return (vi64)_mm_mul_epu32(I(a), I(b)) - ((vi64)(((a >> 31) & b) + ((b >> 31) & a)) << 32); }
 OP vi64 multiply_odd(vi32 a, vi32 b) { return multiply_even((vi32)odd_lanes_unsigned(a), (vi32)odd_lanes_unsigned(b)); }

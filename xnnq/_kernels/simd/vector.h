@@ -45,12 +45,15 @@ typedef VECTOR(double, VECTOR_BYTES) vf64;
 
 OP void prefetch(uintptr_t address) { __builtin_prefetch((const void *)address); }
 OP vi8 load_i8(const void *p) { return AT(vi8, p); }
+OP vi16 load_i16(const void *p) { return AT(vi16, p); }
 OP vi32 load_i32(const void *p) { return AT(vi32, p); }
 OP vi64 load_i64(const void *p) { return AT(vi64, p); }
 OP vf32 load_f32(const void *p) { return AT(vf32, p); }
 OP vf64 load_f64(const void *p) { return AT(vf64, p); }
 OP void store_i8(void *p, vi8 x) { AT(vi8, p) = x; }
+OP void store_i16(void *p, vi16 x) { AT(vi16, p) = x; }
 OP void store_i32(void *p, vi32 x) { AT(vi32, p) = x; }
+OP void store_i64(void *p, vi64 x) { AT(vi64, p) = x; }
 OP void store_f32(void *p, vf32 x) { AT(vf32, p) = x; }
 
 /* Subtracting zero keeps the sign of -0.0; adding it would not. */
@@ -62,14 +65,18 @@ OP vf32 splat_f32(float x) { return x - (vf32){0}; }
 OP vf64 splat_f64(double x) { return x - (vf64){0}; }
 OP vi32 splat_word(const void *p) { return splat_i32(AT(int32_t, p)); }
 
+OP vi16 equal_i16(vi16 a, vi16 b) { return a == b; }
+OP vi16 greater_i16(vi16 a, vi16 b) { return a > b; }
 OP vi32 equal_i32(vi32 a, vi32 b) { return a == b; }
 OP vi32 greater_i32(vi32 a, vi32 b) { return a > b; }
 OP vi32 is_nan(vf32 x) { return x != x; }
 #define SELECT(mask, yes, no) (((mask) & (yes)) | (~(mask) & (no)))
+OP vi16 select_i16(vi16 mask, vi16 yes, vi16 no) { return SELECT(mask, yes, no); }
 OP vi32 select_i32(vi32 mask, vi32 yes, vi32 no) { return SELECT(mask, yes, no); }
 OP vi64 min_i64(vi64 a, vi64 b) { return SELECT((vi64)(a < b), a, b); }
 OP vi64 max_i64(vi64 a, vi64 b) { return SELECT((vi64)(a > b), a, b); }
 
+OP vi32 bits_of(vf32 x) { return (vi32)x; }
 OP vf32 to_f32(vi32 x) { return __builtin_convertvector(x, vf32); }
 OP vf32 with_sign_f32(vf32 size, vf32 sign) { return (vf32)((vi32)size | ((vi32)sign & INT32_MIN)); }
 OP vf64 with_sign_f64(vf64 size, vf64 sign) { return (vf64)((vi64)size | ((vi64)sign & INT64_MIN)); }

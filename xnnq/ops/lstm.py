@@ -1,0 +1,242 @@
+"""The integer LSTM of NNAPI and TFLite, over a sequence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import _kernels
+from ..arrays import Array
+from ..errors import InvalidParameterError, UnsupportedError
+from ..fixedpoint import checked_log2
+from ..fixedpoint.arguments import INT32_MAX, MAX_SHIFT
+from ..fixedpoint.normalization import MAX_WIDTH, OUTPUT_BITS, Norm, prepare_norm
+from ..fixedpoint.products import pack_weights, sums_of_products
+from ..targets import LSTM_ODDITIES, LstmOddities, Rules
+from ..tensor import DType, QTensor, TensorType
+from ..tensor.types import shapes_fit
+from .base import Call, Input, Lowering, Operand, Operator, Output, Types, require_dtype
+from .lstm_weights import LSTMGate, LSTMWeights
+from .rescaling import fixed_point, require_ratio
+
+_OP = "lstm"
+_NO_LIMIT = 2**20
+
+
+@dataclass(frozen=True)
+class Lstm(Operator):
+    """From x, hidden and cell, to every step's output, the last hidden and the last cell."""
+
+    weights: LSTMWeights
+    time_major: bool = False
+
+    name = _OP
+
+    @property
+    def held_nbytes(self) -> int:
+        weights = self.weights
+        return 2 * 5 * weights.units * (weights.input_size + weights.output_size)
+
+    def validate(self, inputs: Sequence[Operand]) -> None:
+        x, hidden, cell = (operand.type for operand in inputs)
+        require_dtype(_OP, "x", x, DType.qint8)
+        require_dtype(_OP, "hidden", hidden, DType.qint8)
+        require_dtype(_OP, "cell", cell, DType.qint16)
+        if cell.zero_point != 0:
+            raise InvalidParameterError(
+                f"{_OP}: cell has zero point {cell.zero_point}, and needs 0"
+            )
+        exponent = _cell_exponent(cell)
+        for name, gate in self.weights.gates.items():
+            _gate_multipliers(name, gate, x, hidden, exponent)
+            _norms(name, gate, LstmOddities())
+        _settings(self.weights, hidden, cell, LstmOddities())
+
+    def infer(self, inputs: Types) -> Types:
+        x, hidden, cell = inputs
+        weights = self.weights
+        if not shapes_fit(x.shape, (None, None, weights.input_size)):
+            axes = "steps, batch" if self.time_major else "batch, steps"
+            raise InvalidParameterError(
+                f"{_OP}: x has shape {x.shape}, and must be [{axes}, {weights.input_size}]"
+            )
+        batch = x.shape[self.time_major]
+        for name, type, size in (
+            ("hidden", hidden, weights.output_size),
+            ("cell", cell, weights.units),
+        ):
+            if not shapes_fit(type.shape, (batch, size)):
+                raise InvalidParameterError(
+                    f"{_OP}: {name} has shape {type.shape}, and must be {(batch, size)} "
+                    f"to fit the weights and x of shape {x.shape}"
+                )
+            batch = type.shape[0] if batch is None else batch
+        leading = (x.shape[0], batch) if self.time_major else (batch, x.shape[1])
+        return [
+            hidden.with_shape((*leading, weights.output_size)),
+            hidden.with_shape((batch, weights.output_size)),
+            cell.with_shape((batch, weights.units)),
+        ]
+
+    def create(self, inputs: Sequence[Operand], outputs: Types, rules: Rules) -> Lowering:
+        x, hidden, cell = (operand.type for operand in inputs)
+        weights, kernels = self.weights, _kernels.lstm
+        gates = list(weights.gates.values())
+        has_norms = weights.forget.layer_norm is not None
+        if rules.lstm == "micro" and not has_norms and weights.projection is None:
+            raise UnsupportedError(
+                f"{_OP}: the target is tflite_micro, whose table-based gates are not reproduced; "
+                f"use reference, tflite or xnnpack"
+            )
+        oddities = LSTM_ODDITIES[rules.lstm]
+        settings = _settings(weights, hidden, cell, oddities)
+        arithmetic = _cell(weights, x, hidden, settings, oddities)
+
+        # With layer norm the biases come after it.
+        biases = _side_by_side([gate.bias for gate in gates])
+        no_biases = np.zeros_like(biases)
+        input = _layer(
+            kernels.INPUT_ROWS,
+            _side_by_side([gate.input_weights.codes for gate in gates]),
+            no_biases if has_norms or oddities.ignores_bias else biases,
+            x.zero_point,
+        )
+        recurrent = _layer(
+            kernels.RECURRENT_ROWS,
+            _side_by_side([gate.recurrent_weights.codes for gate in gates]),
+            no_biases,
+            hidden.zero_point,
+        )
+        projection = None
+        if weights.projection is not None:
+            projection = _layer(
+                kernels.RECURRENT_ROWS,
+                weights.projection.codes,
+                weights.projection_bias,
+                settings["hidden_zero_point"],
+            )
+
+        def lower(inputs: Types, outputs: Types) -> list[Call]:
+            batch, steps = inputs[1].shape[0], inputs[0].shape[not self.time_major]
+            step = kernels.Sequence(
+                arithmetic, input, recurrent, projection, batch, steps, self.time_major
+            )
+            return [Call(step, [*map(Input, range(3)), *map(Output, range(3))])]
+
+        return lower
+
+
+def _cell_exponent(cell: TensorType) -> int:
+    exponent, is_power_of_two = checked_log2(cell.scale)
+    if not is_power_of_two or not -15 <= exponent <= -9:
+        raise InvalidParameterError(
+            f"{_OP}: cell has scale {cell.scale!s}, and needs a power of two from 2**-15 to 2**-9"
+        )
+    return int(exponent)
+
+
+def _multiplier(what: str, *factors: Any, over: Any, bits: int = MAX_SHIFT) -> dict[str, int]:
+    """The factors' product / `over`, in the factors' own precision, and then as a float32."""
+    with np.errstate(all="ignore"):
+        real = float(np.float32(np.prod(factors) / type(factors[0])(over)))
+    require_ratio(_OP, what, real, bits)
+    return dict(zip(("multiplier", "shift"), fixed_point(real), strict=True))
+
+
+def _gate_multipliers(
+    name: str, gate: LSTMGate, x: TensorType, hidden: TensorType, cell_exponent: int
+) -> dict[str, Any]:
+    peephole_scale = 0.0 if gate.peephole is None else float(gate.peephole.scale)
+    factors = {
+        "input": (gate.input_weights.scale, x.scale),
+        "recurrent": (gate.recurrent_weights.scale, hidden.scale),
+        "peephole": (peephole_scale, 2.0**cell_exponent),
+    }
+    return {
+        part: _multiplier(f"the {name} gate's {part} multiplier", *pair, over=gate.scale)
+        for part, pair in factors.items()
+    }
+
+
+def _norms(name: str, gate: LSTMGate, oddities: LstmOddities) -> list[Norm]:
+    if gate.layer_norm is None:
+        return []
+    scale, units = gate.layer_norm.scale, len(gate.bias)
+    if units > MAX_WIDTH:
+        raise InvalidParameterError(
+            f"{_OP}: there are {units} units, and layer norm takes {MAX_WIDTH}"
+        )
+    what = f"the {name} gate's layer norm scale"
+    pair = _multiplier(what, scale, over=1, bits=MAX_SHIFT - OUTPUT_BITS).values()
+    limit = min(int(np.float32(10000) * scale), INT32_MAX) if oddities.scales_variance_limit else 1
+    multiplier, shift = pair
+    return [prepare_norm(_OP, units, gate.layer_norm.codes, gate.bias, multiplier, shift, limit)]
+
+
+def _settings(
+    weights: LSTMWeights, hidden: TensorType, cell: TensorType, oddities: LstmOddities
+) -> dict[str, Any]:
+    projection: QTensor | None = weights.projection
+    projection_scale = np.float32(0) if projection is None else projection.scale
+    clip_unit, negates = hidden.scale, oddities.negates_output_zero_point
+    if projection is not None:
+        negates = oddities.negates_projected_zero_point
+        clip_unit = projection_scale if oddities.clips_in_weight_steps else hidden.scale
+    return {
+        "cell_exponent": _cell_exponent(cell),
+        "cell_limit": _limit(weights.cell_clip, cell.scale, 32767),
+        "hidden": _multiplier("2**-30 / hidden_scale", 2.0**-30, over=weights.hidden_scale),
+        "hidden_zero_point": -weights.hidden_zero_point if negates else weights.hidden_zero_point,
+        "projection": _multiplier(
+            "the projection's multiplier",
+            projection_scale,
+            np.float32(weights.hidden_scale),
+            over=hidden.scale,
+        ),
+        "output_zero_point": hidden.zero_point,
+        "output_limit": _limit(weights.projection_clip, clip_unit, 127),
+    }
+
+
+def _limit(clip: float, scale: np.float32, largest: int) -> int:
+    """A clip of less than one step is no clip."""
+    with np.errstate(all="ignore"):
+        return int(min(float(np.float32(clip) / scale), largest)) or _NO_LIMIT
+
+
+def _cell(
+    weights: LSTMWeights,
+    x: TensorType,
+    hidden: TensorType,
+    settings: dict[str, Any],
+    oddities: LstmOddities,
+) -> "_kernels.lstm.Cell":
+    gates, exponent = weights.gates, settings["cell_exponent"]
+    peepholes = np.zeros((0, 1), np.int16)
+    if weights.forget.peephole is not None:
+        none = np.zeros(weights.units, np.int16)
+        rows = [none if gate.peephole is None else gate.peephole.codes for gate in gates.values()]
+        peepholes = _side_by_side(rows).reshape(len(gates), -1)
+    return _kernels.lstm.Cell(
+        weights.units,
+        [_gate_multipliers(name, gate, x, hidden, exponent) for name, gate in gates.items()],
+        peepholes,
+        [norm for name, gate in gates.items() for norm in _norms(name, gate, oddities)],
+        settings,
+    )
+
+
+def _side_by_side(by_gate: Sequence[Array]) -> Array:
+    """All gates along the first axis, each padded with zeros to whole vectors."""
+    units, *rest = by_gate[0].shape
+    padded = units + -units % _kernels.lstm.UNIT_MULTIPLE
+    result = np.zeros((len(by_gate), padded, *rest), by_gate[0].dtype)
+    result[:, :units] = by_gate
+    return result.reshape(-1, *rest)
+
+
+def _layer(rows: int, weights: Array, bias: Array, zero_point: int) -> "_kernels.lstm.Layer":
+    return _kernels.lstm.Layer(
+        sums_of_products(rows, weights), pack_weights(weights, bias, zero_point)
+    )
