@@ -3,10 +3,10 @@ import warnings
 
 import xnnq
 
-from . import elementwise, fixedpoint, models, products
+from . import elementwise, fixedpoint, models, moving, products
 from .harness import check, measure
 
-RACES = elementwise.RACES | products.RACES | fixedpoint.RACES | models.RACES
+RACES = elementwise.RACES | moving.RACES | products.RACES | fixedpoint.RACES | models.RACES
 
 
 def main() -> None:

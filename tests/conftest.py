@@ -1,3 +1,5 @@
+from functools import cache
+
 import hypothesis
 import numpy as np
 import pytest
@@ -49,7 +51,7 @@ def corpus():
 
 @pytest.fixture(scope="session")
 def golden(corpus):
-    return lambda name: dict(np.load(corpus / "golden" / f"{name}.npz"))
+    return cache(lambda name: dict(np.load(corpus / "golden" / f"{name}.npz")))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -14,7 +14,7 @@ class Rules(NamedTuple):
     conv: str
     fully_connected: str
     fully_connected_uint8: str
-    # Integer add: "float", "one_shift", "double" or "single".
+    # Quantized add, subtract and multiply: "float", "one_shift", "double" or "single".
     elementwise: str
     # From codes to codes, where both have 8 bits and where not: the same rules, or "double_up".
     requantize: str
@@ -22,11 +22,14 @@ class Rules(NamedTuple):
     # Real to integer: "offset_first", "reciprocal" or "divide", and a tie rule, "even" or "away".
     quantize: str
     ties: str
-    int32_ties: str
+    reference_ties: str  # where the runtime has no kernel, and the reference's is used
     # The codes that bound an activation: "quantize" or "divide_offset_first".
     activation_bounds: str
     bf16: str
     lstm: str  # a key of LSTM_ODDITIES
+    # (operator, dtype) pairs for which the runtime has a kernel that xnnq does not reproduce.
+    unreproduced: frozenset[tuple[str, str]] = frozenset()
+    merges_int16_headroom: bool = False  # in add, the left shift joins each input's own shift
     # Set where the runtime is a delegate, which leaves some operators to other kernels.
     fallback: Rules | None = None
 
@@ -65,7 +68,7 @@ _REFERENCE = Rules(
     requantize_wide="float",
     quantize="offset_first",
     ties="even",
-    int32_ties="even",
+    reference_ties="even",
     activation_bounds="quantize",
     bf16="nearest",
     lstm="corrected",
@@ -79,17 +82,22 @@ _TFLITE = _REFERENCE._replace(
     quantize="divide",
     ties="away",
     lstm="tflite",
+    unreproduced=frozenset(
+        [("divide", dtype) for dtype in ("qint8", "quint8", "int32")]
+        + [("shift_right_arithmetic", "int32")]
+    ),
 )
 _TFLITE_OPTIMIZED = _TFLITE._replace(
     conv="double_up",
     fully_connected="double_up",
     fully_connected_uint8="double_up",
     requantize="double_up",
+    merges_int16_headroom=True,
 )
 
 TABLE: dict[str, Rules] = {
     "reference": _REFERENCE,
-    "reference_2024": _REFERENCE._replace(ties="away", int32_ties="away", bf16="truncate"),
+    "reference_2024": _REFERENCE._replace(ties="away", reference_ties="away", bf16="truncate"),
     "tflite": _TFLITE,
     "tflite_micro": _TFLITE._replace(fully_connected="double", lstm="micro"),
     "xnnpack": _TFLITE._replace(
@@ -110,7 +118,7 @@ _OVERRIDES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "conv": (ACCUMULATOR_RULES, ("conv",)),
     "fully_connected": (ACCUMULATOR_RULES, ("fully_connected", "fully_connected_uint8")),
     "elementwise": (("double", "single"), ("elementwise", "requantize", "requantize_wide")),
-    "ties": (("even", "away"), ("ties", "int32_ties")),
+    "ties": (("even", "away"), ("ties", "reference_ties")),
     "bf16": (("nearest", "truncate"), ("bf16",)),
     "lstm": (("nnapi",), ("lstm",)),
 }

@@ -26,12 +26,27 @@ def random_scales(rng, trial, count):
 
 
 @pytest.mark.parametrize(("target", "dtype"), BYTES)
-def test_add(kernels, rng, target, dtype):
+@pytest.mark.parametrize("op", ["ADD", "SUB", "MUL", "PRELU", "SQUARED_DIFFERENCE"])
+def test_binary_operators_on_bytes(kernels, rng, op, target, dtype):
     a, b = np.meshgrid(all_codes(dtype), all_codes(dtype))
+    dtype = np.int8 if op == "SQUARED_DIFFERENCE" else dtype  # no runtime has it for uint8
     for trial in range(25):
         scales = random_scales(rng, trial, 3) * (1e-4 if trial == 24 else 1, 1, 1)
         zero_points, activation = random_integers(rng, dtype, 3), ACTIVATIONS[trial % 4]
-        check(target, models.add_model(dtype, [a.shape] * 2, scales, zero_points, activation), a, b)
+        model = models.binary_model(op, dtype, [a.shape] * 2, scales, zero_points, activation)
+        check(target, model, a.view(dtype), b.view(dtype))
+
+
+@pytest.mark.parametrize("target", RUNTIMES)
+@pytest.mark.parametrize("op", ["ADD", "SUB", "MUL"])
+def test_binary_operators_on_int16(kernels, rng, op, target):
+    a, b = random_integers(rng, np.int16, (2, 16384))
+    for trial in range(30):
+        scales = random_scales(rng, trial, 3) * (1, 10.0 ** -(trial % 7), 4 if op != "MUL" else 999)
+        model = models.binary_model(
+            op, np.int16, [a.shape] * 2, scales / 99, (0, 0, 0), ACTIVATIONS[trial % 4]
+        )
+        check(target, model, a, b)
 
 
 @pytest.mark.parametrize(("target", "dtype"), BYTES)

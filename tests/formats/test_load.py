@@ -121,3 +121,11 @@ def test_a_damaged_byte_raises_only_our_errors():
                 graph.compile().run(np.ones((1, 3), np.int8))
                 loaded += 1
     assert 0 < loaded < 4 * len(content)
+
+
+def test_the_rule_for_int16_powers_of_two_is_refused():
+    builder = models.ModelBuilder()
+    a, y = (builder.tensor(np.int16, (2,), 2.0**-12) for _ in range(2))
+    builder.add(a, a, y)
+    with unsupported("ADD", "powers of two"):
+        xnnq.load(builder.finish([a], [y]))

@@ -153,3 +153,39 @@ def test_what_a_quantized_input_takes():
 def test_codes_are_not_taken_for_floats():
     with refused("int8", "floats"):
         chain(1).compile().run(np.int8([1]))
+
+
+def test_run_many_starts_each_case_from_the_initial_state(kernels, counter):
+    counter.run([5, 5])
+    cases = np.arange(200.0).reshape(100, 2)
+    outputs = counter.run_many({"x": cases})
+    same(outputs["before"], [[10.0, 20.0]] * 100)
+    same(outputs["codes"], cases + np.float32([10, 20]))
+    same(counter.run([0, 0])["before"], [15, 25])
+    assert counter.run_many(cases[:0])["codes"].shape == (0, 2)
+
+
+def test_run_many_names_what_it_refuses(kernels, counter):
+    cases = np.ones((50, 2))
+    cases[37:] = np.nan
+    with refused("case 37", "NaN", "'quantize_1'"):
+        counter.run_many(cases)
+    with refused("(2,)", "(None, None)"):
+        counter.run_many([1, 2])
+    graph = xnnq.Graph()
+    graph.output("y", xnnq.add(graph.input("a", ()), graph.input("b", ())))
+    with refused("[2, 3]"):
+        graph.compile().run_many([1, 2], [1, 2, 3])
+
+
+def test_run_many_keeps_channel_scales():
+    graph = xnnq.Graph()
+    graph.output("y", graph.input("x", (2,), "qcint8", scale=[1, 2], axis=0))
+    y = graph.compile().run_many([[4.0, 4.0]] * 3)["y"]
+    assert (y.axis, y.codes.tolist()) == (1, [[4, 2]] * 3)
+
+
+def test_unused_nodes_are_dropped():
+    graph = chain(1)
+    xnnq.quantize(graph.inputs["x"], scale=1.0)
+    assert np.isnan(graph.compile().run([np.nan])["y"])

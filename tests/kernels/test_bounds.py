@@ -81,3 +81,26 @@ def test_fixed_point_kernels(check, rng, length):
     check(
         fixedpoint.matmul_accumulate, acc, weights, weights, bias=None, multiplier=2**30, shift=-5
     )
+
+
+@pytest.mark.parametrize("length", LENGTHS)
+def test_binary_kernels(check, rng, length):
+    x = rng.standard_normal(length)
+    for tensor in (x.astype(np.float16), (99 * x).astype(np.int32), xnnq.quantize(x)):
+        check(xnnq.modulus, tensor, tensor)
+    check(xnnq.multiply, xnnq.quantize(x, "qint16"), xnnq.quantize(x, "qint16"))
+
+
+@pytest.mark.parametrize("width", [1, 2, 3, 5, 8, 15, 16, 31, 70, 200])
+def test_copies(check, rng, width):
+    x = xnnq.QTensor(random_integers(rng, np.int8, (3, 1024, width + 1)), 1.0)
+    for offset in (0, 1):
+        check(xnnq.slice, x, offsets=(1, 0, offset), sizes=(2, 0, width))
+    check(
+        lambda *tensors, **out: xnnq.concatenate(tensors, -1, **out), x, x[..., :width], x[..., :1]
+    )
+
+    def reverse(x, out=None):
+        return x[::-1, ::-1, :width]
+
+    check(reverse, x)

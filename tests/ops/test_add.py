@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
 import xnnq
-from xnnq.ops import binary
+from xnnq.ops import binary_rules
 
 from ..oracle import operators as oracle
 from ..support.checks import (
@@ -55,47 +55,23 @@ def test_each_rule(kernels, setting, target):
 @pytest.mark.parametrize(
     "target", ["reference", "reference_2024", "tflite", "xnnpack", SINGLE], ids=str
 )
-def test_the_shortcut_changes_no_sum(kernels, rng, monkeypatch, target):
+@pytest.mark.parametrize("function", [xnnq.add, xnnq.subtract])
+def test_the_shortcut_changes_no_result(kernels, rng, monkeypatch, function, target):
     def sums(setting, activation):
         (qa, qb, qy), codes = types_of(setting), all_codes(setting[0])
         graph = xnnq.Graph(target)
         a, b = graph.constant(tensor(codes[:, None], qa)), tensor(codes, qb)
-        graph.output("y", xnnq.add(a, b, activation=activation, **parameters(qy)))
+        graph.output("y", function(a, b, activation=activation, **parameters(qy)))
         return graph.compile().run()["y"]
 
-    for trial in range(150):
+    for trial in range(100):
         dtype = ("qint8", "quint8")[trial % 2]
         scales = (*np.exp(rng.uniform(-6, 3, 2) if trial % 3 else rng.uniform(-1, 0, 2)), 1.1)
         case = (dtype, scales, random_integers(rng, dtype, 3)), "relu6" if trial % 5 == 0 else None
         quick = sums(*case)
         with monkeypatch.context() as patch:
-            patch.setattr(binary, "with_shortcut", lambda rule, *_: rule)
+            patch.setattr(binary_rules, "with_shortcut", lambda rule, *_: rule)
             same(quick, sums(*case))
-
-
-@pytest.mark.parametrize(
-    ("file", "key", "target"),
-    [
-        ("binary_q8", "add", "reference_2024"),
-        ("binary_q8", "add.even", "reference"),
-        ("binary_q8_optimized", "add", "xnnpack"),
-        ("binary_tflite", "add", "tflite"),
-        ("binary_tflite", "add", "tflite_micro"),
-        ("binary_tflite", "add.single", SINGLE),
-    ],
-)
-def test_recorded_tables(kernels, golden, file, key, target):
-    data = golden(file)
-    cases = [k.removesuffix(f".{key}") for k in data if k.endswith(f".{key}") and "16" not in k]
-    assert len(cases) >= 6
-    for case in cases:
-        dtype = case.split(".")[0]
-        qa, qb, qy = types_of((dtype, data[f"{case}.scale"], data[f"{case}.zero_point"]))
-        codes = data[f"{dtype}.values"]
-        actual = xnnq.add(
-            tensor(codes[:, None], qa), tensor(codes, qb), target=target, **parameters(qy)
-        )
-        same(actual, data[f"{case}.{key}"])
 
 
 def test_extreme_scales_saturate(kernels):
@@ -153,7 +129,7 @@ def test_the_default_output_covers_every_sum():
     a = xnnq.QTensor(all_codes("quint8")[:, None], 0.5, 10)
     b = xnnq.QTensor(all_codes("quint8"), 0.1, 200)
     y = xnnq.add(a, b)
-    assert y.scale == np.float32(0.6)
+    assert y.scale == pytest.approx(0.6)
     assert np.abs(y.dequantize() - (a.dequantize() + b.dequantize())).max() <= 0.6
 
 

@@ -86,3 +86,14 @@ def test_a_dead_layer_does_not_cost_the_next_its_bias():
     dead = xnnq.fully_connected(graph.input("x", (None, 8)), -np.ones((2, 8)), activation="relu")
     graph.output("y", xnnq.fully_connected(dead, np.ones((2, 2)), [0.003, -0.001]))
     assert xnnq.compare(graph, quantized(graph, x), x).rows[-1]["sqnr_db"] > 30
+
+
+def test_binary_and_moving_operators_are_quantized():
+    graph, x = xnnq.Graph(), cases()
+    source = graph.input("x", (None, 8))
+    product = xnnq.multiply(source[:, ::2], xnnq.slice(xnnq.subtract(1, source), [0, 4], [0, -1]))
+    graph.output("y", xnnq.concatenate([product, source], 1))
+    graph.output("count", xnnq.add(graph.constant([1]), 1))
+    result = quantized(graph, x)
+    assert [node.op for node in result.nodes] == [node.op for node in graph.nodes]
+    assert min(row["sqnr_db"] for row in xnnq.compare(graph, result, x).rows) > 25

@@ -78,7 +78,7 @@ class ModelBuilder:
         return bytes(builder.Output())
 
 
-def add_model(dtype, shapes, scales=(None,) * 3, zero_points=(0,) * 3, activation=None):
+def binary_model(op, dtype, shapes, scales=(None,) * 3, zero_points=(0,) * 3, activation=None):
     builder = ModelBuilder()
     a, b, y = (
         builder.tensor(dtype, shape, scale, zero_point)
@@ -86,7 +86,12 @@ def add_model(dtype, shapes, scales=(None,) * 3, zero_points=(0,) * 3, activatio
             (*shapes, np.broadcast_shapes(*shapes)), scales, zero_points, strict=True
         )
     )
-    builder.add(a, b, y, activation)
+    if op in ("ADD", "SUB", "MUL"):
+        fields = {} if op == "MUL" else {"potScaleInt16": False}
+        fields["fusedActivationFunction"] = ACTIVATIONS[activation]
+        builder.operator(op, [a, b], [y], f"{op.title()}Options", **fields)
+    else:
+        builder.operator(op, [a, b], [y])
     return builder.finish([a, b], [y])
 
 

@@ -1,6 +1,6 @@
 """Compiled kernels, and the choice of their CPU variant.
 
-Refer to a vector module as `_kernels.binary` at the point of use, so that it follows `use_variant`.
+Refer to a vector module as `_kernels.convert` where it is used, so that it follows `use_variant`.
 """
 
 import os
@@ -15,7 +15,9 @@ from .variants import VARIANTS, VECTOR_MODULES
 
 if TYPE_CHECKING:
     from . import activations as activations
-    from . import binary as binary
+    from . import binary_codes as binary_codes
+    from . import binary_int32 as binary_int32
+    from . import binary_real as binary_real
     from . import convert as convert
     from . import lanewise as lanewise
     from . import linear as linear
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from . import normalization as normalization
     from . import product_float as product_float
     from . import product_int8 as product_int8
+    from . import shuffle as shuffle
 
 variant: str
 on_change: list[Callable[[], None]] = []  # for caches of plans

@@ -21,3 +21,33 @@ cdef inline Storage storage_of(object dtype) except *:
 
 cdef inline Rule rule_named(str name) except *:
     return <Rule><int>("double", "double_up", "single", "float32", "float64").index(name)
+
+
+cdef enum Operation:
+    ADD
+    SUBTRACT
+    MULTIPLY
+    DIVIDE
+    MAXIMUM
+    MINIMUM
+    COPYSIGN
+    SQUARED_DIFFERENCE
+    PRELU
+    MODULUS
+    ATAN2
+    POW
+    BITWISE_AND
+    BITWISE_OR
+    BITWISE_XOR
+    SHIFT_LEFT
+    SHIFT_RIGHT_LOGICAL
+    SHIFT_RIGHT_ARITHMETIC
+
+
+cdef inline Operation operation_named(str name) except *:
+    names = (
+        "add", "subtract", "multiply", "divide", "maximum", "minimum", "copysign",
+        "squared_difference", "prelu", "modulus", "atan2", "pow", "bitwise_and", "bitwise_or",
+        "bitwise_xor", "shift_left", "shift_right_logical", "shift_right_arithmetic",
+    )
+    return <Operation><int>names.index(name)

@@ -1,3 +1,6 @@
+from cpython.object cimport PyObject
+
+
 cdef enum:
     MAX_OPERANDS = 8
     ALIGNMENT = 64
@@ -12,6 +15,26 @@ cdef class Step:
     cdef bint run(
         self, Py_ssize_t first, Py_ssize_t last, char** operands, char* scratch
     ) noexcept nogil
+
+
+cdef struct Instruction:
+    PyObject* step
+    int operands
+    int most_threads
+    Py_ssize_t buffer[MAX_OPERANDS]
+    Py_ssize_t offset[MAX_OPERANDS]
+
+
+cdef class Program:
+    cdef list kept_alive
+    cdef Instruction* instructions
+    cdef Py_ssize_t* needed_nbytes
+    cdef Py_ssize_t length, inputs, buffers, scratch_nbytes
+    cdef int most_threads
+    cdef double nanoseconds
+
+    cdef append(self, Step step, tuple places)
+    cdef Py_ssize_t execute(self, char** buffers, char* scratch, int threads) noexcept nogil
 
 
 cdef inline Py_ssize_t divide_up(Py_ssize_t size, Py_ssize_t unit) noexcept nogil:

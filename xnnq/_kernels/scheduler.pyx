@@ -2,7 +2,6 @@
 from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
 from cpython.memoryview cimport PyMemoryView_GET_BUFFER
-from cpython.object cimport PyObject
 from cython.parallel cimport prange
 from libc.string cimport memcpy
 
@@ -41,14 +40,6 @@ cdef class Copy(Step):
         return False
 
 
-cdef struct Instruction:
-    PyObject* step
-    int operands
-    int most_threads
-    Py_ssize_t buffer[MAX_OPERANDS]
-    Py_ssize_t offset[MAX_OPERANDS]
-
-
 cdef bint spread(
     Step step, char** operands, char* scratch, Py_ssize_t scratch_nbytes, int threads
 ) noexcept nogil:
@@ -74,12 +65,6 @@ cdef class Program:
     A run takes `inputs` read-only buffers, then `outputs` writable ones. A place is a (buffer,
     offset) pair, or the memoryview of a constant.
     """
-
-    cdef list kept_alive
-    cdef Instruction* instructions
-    cdef Py_ssize_t* needed_nbytes
-    cdef Py_ssize_t length, inputs, buffers, scratch_nbytes
-    cdef int most_threads
 
     def __cinit__(self, list calls, Py_ssize_t inputs, Py_ssize_t outputs):
         self.kept_alive = []
@@ -123,6 +108,7 @@ cdef class Program:
         )
         self.most_threads = max(self.most_threads, instruction.most_threads)
         self.scratch_nbytes = max(self.scratch_nbytes, round_up(step.scratch_nbytes, ALIGNMENT))
+        self.nanoseconds += step.nanoseconds + 20
         self.kept_alive.append((step, places))
         self.length += 1
 
@@ -131,27 +117,31 @@ cdef class Program:
         cdef Py_ssize_t held = 0
         cdef Py_ssize_t refused
         cdef Py_buffer* views
+        cdef char** addresses
         cdef char* scratch
         if len(buffers) != self.buffers:
             raise ValueError(f"the program takes {self.buffers} buffers, not {len(buffers)}")
         threads = min(usable_threads(threads), self.most_threads) if self.most_threads > 1 else 1
         views = <Py_buffer*>PyMem_Malloc(
-            self.buffers * sizeof(Py_buffer) + ALIGNMENT + threads * self.scratch_nbytes
+            self.buffers * (sizeof(Py_buffer) + sizeof(char*))
+            + ALIGNMENT + threads * self.scratch_nbytes
         )
         if views == NULL:
             raise MemoryError
-        scratch = <char*>(views + self.buffers)
+        addresses = <char**>(views + self.buffers)
+        scratch = <char*>(addresses + self.buffers)
         scratch += -<size_t>scratch % ALIGNMENT
         try:
             for buffer in buffers:
                 PyObject_GetBuffer(
                     buffer, views + held, PyBUF_SIMPLE if held < self.inputs else PyBUF_WRITABLE
                 )
+                addresses[held] = <char*>views[held].buf
                 held += 1
                 if views[held - 1].len < self.needed_nbytes[held - 1]:
                     raise ValueError(f"buffer {held - 1} is smaller than its steps need")
             with nogil:
-                refused = self.execute(views, scratch, threads)
+                refused = self.execute(addresses, scratch, threads)
             return refused
         finally:
             while held:
@@ -159,7 +149,7 @@ cdef class Program:
                 PyBuffer_Release(views + held)
             PyMem_Free(views)
 
-    cdef Py_ssize_t execute(self, Py_buffer* views, char* scratch, int threads) noexcept nogil:
+    cdef Py_ssize_t execute(self, char** buffers, char* scratch, int threads) noexcept nogil:
         cdef char* operands[MAX_OPERANDS]
         cdef Instruction* instruction
         cdef Py_ssize_t index
@@ -172,7 +162,7 @@ cdef class Program:
                 if instruction.buffer[k] == CONSTANT:
                     operands[k] = <char*>instruction.offset[k]
                 else:
-                    operands[k] = <char*>views[instruction.buffer[k]].buf + instruction.offset[k]
+                    operands[k] = buffers[instruction.buffer[k]] + instruction.offset[k]
             if spread(
                 <Step>instruction.step,
                 operands,
@@ -184,7 +174,7 @@ cdef class Program:
         return -1
 
 
-def run_step(Step step, list inputs, list outputs):
+def run_step(Step step, list inputs, list outputs, int threads=0):
     """Run one step, and return whether it refused its data."""
     places = [(index, 0) for index in range(len(inputs) + len(outputs))]
-    return Program([(step, places)], len(inputs), len(outputs)).run(inputs + outputs) >= 0
+    return Program([(step, places)], len(inputs), len(outputs)).run(inputs + outputs, threads) >= 0

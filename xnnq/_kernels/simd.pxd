@@ -73,10 +73,14 @@ cdef extern from "<simd/vector.h>" nogil:
     vi16 greater_i16(vi16 a, vi16 b)
     vi32 equal_i32(vi32 a, vi32 b)
     vi32 greater_i32(vi32 a, vi32 b)
+    vi32 greater_f32(vf32 a, vf32 b)
+    vi64 greater_f64(vf64 a, vf64 b)
     vi32 is_nan(vf32 x)
     vi16 select_i16(vi16 mask, vi16 yes, vi16 no)
     vi16 select_by_bit(vi16 twins, int bit, vi16 yes, vi16 no)  # both bytes of a lane are alike
     vi32 select_i32(vi32 mask, vi32 yes, vi32 no)
+    vf32 select_f32(vi32 mask, vf32 yes, vf32 no)
+    vf64 select_f64(vi64 mask, vf64 yes, vf64 no)
     bint any_nan(vf32 a, vf32 b, vf32 c, vf32 d)
     bint any_zero_i16(vi16 a, vi16 b)
     bint any_least_i16(vi16 a, vi16 b)  # -32768
@@ -98,9 +102,14 @@ cdef extern from "<simd/vector.h>" nogil:
     vf32 with_sign_f32(vf32 size, vf32 sign)
     vf64 with_sign_f64(vf64 size, vf64 sign)
 
+    vi32 bits_of(vf32 x)
+    vi64 bits_of_f64(vf64 x)
+    vf32 float_with_bits(vi32 x)
+    vf64 double_with_bits(vi64 x)
+    vi32 shift_right_unsigned(vi32 x, vi32 count)
+
     # From float32, x must be below 2**31, and anything below -2**31 gives -2**31.
     # From float64, x must fit. "low" and "high" are the first and the second half of the lanes.
-    vi32 bits_of(vf32 x)
     vf32 to_f32(vi32 x)
     vi32 round_even(vf32 x)
     vi32 round_or_flag(vf32 x)  # round_even, and -2**31 for NaN and all that does not fit
@@ -108,6 +117,22 @@ cdef extern from "<simd/vector.h>" nogil:
     vf64 low_to_f64(vi32 x)
     vf64 high_to_f64(vi32 x)
     vi32 truncate_f64(vf64 low, vf64 high)
+    vf64 low_f32_to_f64(vf32 x)
+    vf64 high_f32_to_f64(vf32 x)
+    vf32 narrow_f64(vf64 low, vf64 high)
+
+    # These two exist where HAS_F16 is true, and these three where PERMUTE_BYTES is not 0.
+    enum:
+        HAS_F16
+        PERMUTE_BYTES
+
+    vf32 widen_f16(const void* p)
+    void store_f16(void* p, vf32 x)
+
+    ctypedef int vbytes
+    vbytes load_bytes(const void* p)
+    void store_bytes(void* p, vbytes x)
+    vbytes permute(vbytes x, vbytes order)  # a negative index gives 0
 
     vi16 times_sign(vi16 x, vi16 sign)  # -x, 0 or x
     vi16 multiply_q15(vi16 a, vi16 b)  # a * b / 2**15, ties up; -32768 * -32768 wraps

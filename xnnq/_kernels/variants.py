@@ -17,7 +17,10 @@ VECTOR_MODULES = (
     "logarithms",
     "lstm",
     "normalization",
-    "binary",
+    "binary_codes",
+    "binary_int32",
+    "binary_real",
+    "shuffle",
     "convert",
     "linear",
     "multiplier",
@@ -26,4 +29,14 @@ VECTOR_MODULES = (
 )
 
 # Compiled once, for the baseline.
-COMMON_MODULES = ("cpu", "elementwise", "launcher", "scheduler", "threads", "tiling")
+COMMON_MODULES = (
+    "cases",
+    "cpu",
+    "lookup",
+    "strided",
+    "elementwise",
+    "launcher",
+    "scheduler",
+    "threads",
+    "tiling",
+)

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from functools import partial
 from math import prod
 from pathlib import Path
 
@@ -103,13 +104,15 @@ class _Importer:
             self._widen(indices[0], record.outputs[0])
             return
         declared = self._type(record.outputs[0])
-        operator = row.make(record.options, declared)
-        roles = operator.roles or ("activation",) * len(indices)
-        inputs = [self._value(i, role == "bias") for i, role in zip(indices, roles, strict=False)]
+        operator = row.make(record.options, declared, partial(self._input_type, indices))
+        inputs = [self._value(index, operator.role(i) == "bias") for i, index in enumerate(indices)]
         (value,) = self._graph._add_node(operator, inputs, self._names[record.outputs[0]])
         if not same_quantization(value.type, declared):
             raise UnsupportedError(f"its output is {declared}, and xnnq would give {value.type}")
         self._values[record.outputs[0]] = value
+
+    def _input_type(self, indices: list[int], position: int) -> TensorType:
+        return self._type(indices[position])
 
     def _widen(self, source: int, result: int) -> None:
         data = constant_data(self._value(source))

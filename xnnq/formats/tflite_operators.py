@@ -2,24 +2,27 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from ..errors import UnsupportedError
+from ..fixedpoint import checked_log2
 from ..ops.base import Operator
-from ..ops.binary import Add
+from ..ops.binary import Binary
 from ..ops.convert import Dequantize, Quantize
 from ..ops.fully_connected import FullyConnected
 from ..ops.output import UNBOUNDED, OutputOptions
-from ..tensor import TensorType
+from ..tensor import DType, TensorType
 
 Options = dict[str, Any]  # an option that is absent has its default, which is 0
+InputType = Callable[[int], TensorType]
 
 _ACTIVATION_BOUNDS = {0: UNBOUNDED, 1: (0.0, math.inf), 2: (-1.0, 1.0), 3: (0.0, 6.0)}
 _OTHER_ACTIVATIONS = {4: "TANH", 5: "SIGN_BIT"}
 
 
 class Row(NamedTuple):
-    make: Callable[[Options, TensorType], Operator]  # from the options and the output's type
+    make: Callable[[Options, TensorType, InputType], Operator]  # the type is the output's
     options_type: str
     input_counts: tuple[int, ...]
 
@@ -37,21 +40,41 @@ def _output(options: Options, y: TensorType) -> OutputOptions:
     return OutputOptions(scale, y.zero_point, _ACTIVATION_BOUNDS[code])
 
 
-def _fully_connected(options: Options, y: TensorType) -> Operator:
+def _binary(function: str, options: Options, y: TensorType, input_type: InputType) -> Operator:
+    return Binary(function, _output(options, y))
+
+
+def _sum(function: str, options: Options, y: TensorType, input_type: InputType) -> Operator:
+    if y.dtype == DType.qint16 and options.get("PotScaleInt16"):
+        scales = [type.scale for type in (input_type(0), input_type(1), y) if type.dtype == y.dtype]
+        if checked_log2(scales)[1].all():
+            raise UnsupportedError(
+                "its scales are powers of two, for which TFLite has another rule"
+            )
+    return _binary(function, options, y, input_type)
+
+
+def _fully_connected(options: Options, y: TensorType, input_type: InputType) -> Operator:
     if options.get("WeightsFormat"):
         raise UnsupportedError("the weights are shuffled, and must be in the default format")
     return FullyConnected(_output(options, y), flatten=not options.get("KeepNumDims"))
 
 
-def _quantize(options: Options, y: TensorType) -> Operator:
+def _quantize(options: Options, y: TensorType, input_type: InputType) -> Operator:
     if not y.is_quantized:
         raise UnsupportedError(f"the output is {y.dtype}, and must be quantized")
     return Quantize(y)
 
 
 OPERATORS = {
-    "ADD": Row(lambda options, y: Add(_output(options, y)), "AddOptions", (2,)),
-    "DEQUANTIZE": Row(lambda options, y: Dequantize(), "DequantizeOptions", (1,)),
+    "ADD": Row(partial(_sum, "add"), "AddOptions", (2,)),
+    "SUB": Row(partial(_sum, "subtract"), "SubOptions", (2,)),
+    "MUL": Row(partial(_binary, "multiply"), "MulOptions", (2,)),
+    "PRELU": Row(partial(_binary, "prelu"), "", (2,)),
+    "SQUARED_DIFFERENCE": Row(
+        partial(_binary, "squared_difference"), "SquaredDifferenceOptions", (2,)
+    ),
+    "DEQUANTIZE": Row(lambda *_: Dequantize(), "DequantizeOptions", (1,)),
     "FULLY_CONNECTED": Row(_fully_connected, "FullyConnectedOptions", (2, 3)),
     "QUANTIZE": Row(_quantize, "QuantizeOptions", (1,)),
 }

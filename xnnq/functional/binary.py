@@ -1,46 +1,120 @@
-"""Binary operators."""
+"""The binary operators."""
 
-from typing import Any
+import math
+from typing import Any, Protocol
 
 import numpy as np
 
-from ..arrays import Array, as_floats
+from ..arrays import Array, as_array, as_floats
 from ..graph.eager import replay
-from ..ops.binary import Add
+from ..ops.binary import DTYPES, Binary, Number
 from ..ops.output import Activation, output_options
 from ..targets import TargetLike
-from .dispatch import TensorLike, apply, as_argument, is_untyped, type_of_argument
+from ..tensor import DType
+from .dispatch import Argument, TensorLike, apply, as_argument, is_untyped
 
-_NUMBER = int | float | np.integer | np.floating
+_NUMBER = (int, float, np.integer, np.floating)
+_NAMES = ("a", "b")
+_COMMON_DOC = """
 
-
-def add(
-    a: TensorLike,
-    b: TensorLike,
-    *,
-    scale: float | None = None,
-    zero_point: int | None = None,
-    activation: Activation = None,
-    target: TargetLike = None,
-    out: Array | None = None,
-    name: str | None = None,
-) -> Any:
-    """Return a + b, broadcast as in NumPy. A Python number on either side is a real value.
-
-    `scale` and `zero_point` describe a quantized output, which by default covers every possible
-    sum. `activation` is "relu", "relu6" or a (low, high) pair of real values.
+    The sides broadcast as in NumPy, and a Python number on either one is a real value. `scale` and
+    `zero_point` describe a quantized output, which by default covers every possible result.
+    `activation` is "relu", "relu6" or a (low, high) pair of real values.
     """
-    call = ("add", scale, zero_point, activation, target), (a, b)
-    if results := replay(*call, out):
-        return results[0]
-    output = output_options("add", scale, zero_point, activation)
-    names = ("a", "b")
-    if isinstance(a, _NUMBER) or (is_untyped(a) and not is_untyped(b)):
-        a, b, names = b, a, ("b", "a")
-    first = as_argument("add", names[0], as_floats("add", names[0], a) if is_untyped(a) else a)
-    if isinstance(b, _NUMBER) and type_of_argument(first).is_quantized:
-        number = float(as_floats("add", names[1], b))
-        return apply(Add(output, number), [first], target, out, name)[0]
-    second = as_argument("add", names[1], b, first)
-    arguments = [first, second] if names[0] == "a" else [second, first]
-    return apply(Add(output), arguments, target, out, name, call)[0]
+
+
+class BinaryFunction(Protocol):
+    def __call__(
+        self,
+        a: TensorLike,
+        b: TensorLike,
+        *,
+        scale: float | None = None,
+        zero_point: int | None = None,
+        activation: Activation = None,
+        target: TargetLike = None,
+        out: Array | None = None,
+        name: str | None = None,
+    ) -> Any: ...
+
+
+def _define(op: str, summary: str) -> BinaryFunction:
+    def function(
+        a: TensorLike,
+        b: TensorLike,
+        *,
+        scale: float | None = None,
+        zero_point: int | None = None,
+        activation: Activation = None,
+        target: TargetLike = None,
+        out: Array | None = None,
+        name: str | None = None,
+    ) -> Any:
+        side = 1 if isinstance(b, _NUMBER) else 0 if isinstance(a, _NUMBER) else None
+        options: tuple[Any, ...] = (op, scale, zero_point, activation, target)
+        tensors: tuple[Any, ...] = (a, b)
+        if side is not None:
+            options, tensors = (*options, side, tensors[side]), (tensors[1 - side],)
+        if results := replay(options, tensors, out):
+            return results[0]
+        output = output_options(op, scale, zero_point, activation)
+        operator = Binary(op, output, None if side is None else _number(op, side, (a, b)[side]))
+        arguments = _arguments(op, a, b, side)
+        return apply(operator, arguments, target, out, name, (options, tensors))[0]
+
+    function.__name__ = function.__qualname__ = op
+    function.__doc__ = summary + _COMMON_DOC
+    return function
+
+
+def _number(op: str, side: int, value: Any) -> Number:
+    is_small_integer = isinstance(value, int | np.integer) and abs(int(value)) < 2**63
+    exact = (
+        int(value) if is_small_integer else float(as_floats(op, _NAMES[side], value, np.float64))
+    )
+    return Number(side, exact, math.copysign(1, exact) < 0)
+
+
+def _arguments(op: str, a: Any, b: Any, number_side: int | None) -> list[Argument]:
+    """Every side but the number. What has no dtype of its own follows the other side."""
+    given = [a, b]
+    typed = [as_argument(op, n, x) for n, x in zip(_NAMES, given, strict=True) if not is_untyped(x)]
+    beside = typed[0] if typed else _default_for_untyped(op, a, b)
+    return [
+        as_argument(op, _NAMES[side], given[side], beside) for side in (0, 1) if side != number_side
+    ]
+
+
+def _default_for_untyped(op: str, a: Any, b: Any) -> Array:
+    """int32 for lists of integers, and fp32 for all else that can be."""
+    arrays = [as_array(op, name, x) for name, x in zip(_NAMES, (a, b), strict=True)]
+    are_integer_lists = all(x.dtype.kind == "i" for x in arrays) and any(x.ndim for x in arrays)
+    is_int32 = DType.fp32 not in DTYPES[op] or (are_integer_lists and DType.int32 in DTYPES[op])
+    return np.empty((), np.int32 if is_int32 else np.float32)
+
+
+add = _define("add", "Return a + b.")
+subtract = _define("subtract", "Return a - b.")
+multiply = _define("multiply", "Return a * b.")
+divide = _define(
+    "divide",
+    "Return a / b. On int32 no remainder is negative, and b = 0 gives 0. Codes need `scale`.",
+)
+maximum = _define("maximum", "Return a if a > b, and else b: also for NaN, and for two zeros.")
+minimum = _define("minimum", "Return a if a < b, and else b: also for NaN, and for two zeros.")
+copysign = _define("copysign", "Return the size of a with the sign of b.")
+squared_difference = _define("squared_difference", "Return (a - b) ** 2.")
+prelu = _define("prelu", "Return a * b if a < 0, and else a.")
+modulus = _define(
+    "modulus", "Return a's remainder by b, or 0 if b is 0. It has a's sign, except on int32."
+)
+atan2 = _define("atan2", "Return the angle of the point (b, a).")
+pow = _define("pow", "Return a ** b. On int32, b < 0 gives 0. Codes need `scale`.")
+bitwise_and = _define("bitwise_and", "Return a & b, on int32.")
+bitwise_or = _define("bitwise_or", "Return a | b, on int32.")
+bitwise_xor = _define("bitwise_xor", "Return a ^ b, on int32.")
+shift_left = _define("shift_left", "Return a << (b mod 32), on int32.")
+shift_right_logical = _define(
+    "shift_right_logical", "Shift int32 right by b mod 32, filling with 0."
+)
+shift_right_arithmetic = _define("shift_right_arithmetic", "Return a >> (b mod 32), on int32.")

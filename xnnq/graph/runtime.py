@@ -15,6 +15,7 @@ from ..settings import as_thread_count
 from ..targets import Target, TargetLike, as_target, rules_of
 from .feeding import in_order, require_shape, stored_elements
 from .planner import Plan, Planner
+from .stacking import run_cases, stacked_elements
 from .values import Value
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ class Runtime:
         self._planner = Planner(
             graph.nodes, [*self._inputs, *self._states], [*outputs.values(), *updates], self._rules
         )
-        self._launchers: dict[tuple[Shape, ...], Launcher] = {}
+        self._plans: dict[tuple[Shape, ...], tuple[Plan, Launcher]] = {}
         self._launcher: Launcher | None = None
         self._workspace = aligned_empty((0,))
         self._lock = threading.Lock()
@@ -60,7 +61,7 @@ class Runtime:
         self.reset()
         shapes = tuple(value.shape for value in self._inputs)
         if not any(None in shape for shape in shapes):
-            self._prepare(shapes)
+            self._use(shapes)
 
     @property
     def target(self) -> Target:
@@ -82,10 +83,31 @@ class Runtime:
             if results is None:  # not quite like the last run's
                 arguments = zip(self._inputs, in_order("run", self._inputs, inputs), strict=True)
                 arrays = tuple(stored_elements("run", v, a, self._rules) for v, a in arguments)
-                self._prepare(tuple(array.shape for array in arrays))
+                self._use(tuple(array.shape for array in arrays))
                 results = self._launch(arrays)
             self._state, self._next_state = self._next_state, self._state
         return dict(zip(self._output_names, results))  # noqa: B905, a keyword slows the call
+
+    def run_many(self, *inputs: object) -> dict[str, Any]:
+        """Run cases that are stacked on a new first axis, and return outputs stacked likewise.
+
+        Each case starts from the initial state, and the runtime's own is neither read nor changed.
+        Threads take different cases.
+        """
+        op = "run_many"
+        arguments = zip(self._inputs, in_order(op, self._inputs, inputs), strict=True)
+        arrays = [stacked_elements(op, value, given, self._rules) for value, given in arguments]
+        counts = {len(array) for array in arrays}
+        if len(counts) != 1:
+            raise InvalidParameterError(
+                f"{op}: the inputs hold {[len(array) for array in arrays]} cases, and there must "
+                f"be at least 1 input, and as many cases in each"
+            )
+        with self._lock:
+            plan, _ = self._prepare(op, tuple(array.shape[1:] for array in arrays))
+        initial = [np.asarray(state._data) for state in self._states]
+        results = run_cases(plan, arrays, initial, counts.pop(), self._threads)
+        return dict(zip(self._output_names, results, strict=True))
 
     def reset(self) -> None:
         """Put every state back to its initial value."""
@@ -97,23 +119,29 @@ class Runtime:
         launcher = self._launcher
         return launcher and launcher.launch(inputs, None, self._state, rest, self._threads)
 
-    def _prepare(self, shapes: tuple[Shape, ...]) -> None:
-        if shapes not in self._launchers:
-            launcher = self._plan_for(shapes).launcher(len(self._states))
-            if len(self._launchers) == _MAX_PLANS:
-                del self._launchers[next(iter(self._launchers))]
-            self._launchers[shapes] = launcher
-        self._launcher = self._launchers[shapes]
+    def _use(self, shapes: tuple[Shape, ...]) -> None:
+        plan, launcher = self._prepare("run", shapes)
+        if plan.workspace_nbytes > self._workspace.nbytes:
+            self._workspace = aligned_empty((plan.workspace_nbytes,))
+        self._launcher = launcher
 
-    def _plan_for(self, shapes: tuple[Shape, ...]) -> Plan:
+    def _prepare(self, op: str, shapes: tuple[Shape, ...]) -> tuple[Plan, Launcher]:
+        if shapes not in self._plans:
+            plan = self._plan_for(op, shapes)
+            if len(self._plans) == _MAX_PLANS:
+                del self._plans[next(iter(self._plans))]
+            self._plans[shapes] = plan, plan.launcher(len(self._states))
+        return self._plans[shapes]
+
+    def _plan_for(self, op: str, shapes: tuple[Shape, ...]) -> Plan:
         for value, shape in zip(self._inputs, shapes, strict=True):
-            require_shape("run", value, shape)
+            require_shape(op, value, shape)
         plan = self._planner.plan([*shapes, *(state.shape for state in self._states)])
         updates = plan.output_types[len(self._output_names) :]
         for state, update in zip(self._states, updates, strict=True):
             if update.shape != state.shape:
                 raise InvalidParameterError(
-                    f"run: the update of state {state.name!r} has shape {update.shape}, "
+                    f"{op}: the update of state {state.name!r} has shape {update.shape}, "
                     f"and must have shape {state.shape}"
                 )
         if plan.workspace_nbytes > self._max_workspace:
@@ -121,6 +149,4 @@ class Runtime:
                 f"the graph needs a workspace of {plan.workspace_nbytes} bytes, and the limit is "
                 f"{self._max_workspace}; compile(max_workspace=) raises it"
             )
-        if plan.workspace_nbytes > self._workspace.nbytes:
-            self._workspace = aligned_empty((plan.workspace_nbytes,))
         return plan

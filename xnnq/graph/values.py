@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from ..arrays import Array
 from ..errors import XnnqError
 from ..ops.base import Operand, Operator
+from ..ops.slicing import Indexed
 from ..tensor import DType, TensorType
+from ..tensor.indexing import parse_index
 from ..tensor.types import Lengths
 
 if TYPE_CHECKING:
@@ -56,6 +58,14 @@ class Value:
     def allocation(self) -> str:
         """Where it lives: "static", "external", "persistent" or "workspace"."""
         return self._allocation
+
+    def __getitem__(self, index: Any) -> Value:
+        """Add a node for NumPy's basic indexing."""
+        operator = Indexed(parse_index(index, len(self.shape)))
+        return cast("Graph", self._graph)._add_node(operator, [self])[0]
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError(f"the Value {self._name!r} cannot be looped over; index it instead")
 
     def __array__(self, *arguments: object, **options: object) -> NoReturn:
         raise TypeError(f"the Value {self._name!r} has no elements until its graph runs")

@@ -52,8 +52,6 @@ Lowering = Callable[[Types, Types], list[Call]]
 class Operator(ABC):
     """An immutable, hashable definition. Each stage is repeated only when its inputs change."""
 
-    # What each input is to the quantizer: "activation", "weights" or "bias".
-    roles: ClassVar[tuple[str, ...]] = ()
     # The inputs that `create` prepares if they are constant. An eager call treats them as such.
     prepared_inputs: ClassVar[tuple[int, ...]] = ()
 
@@ -78,6 +76,10 @@ class Operator(ABC):
     @abstractmethod
     def create(self, inputs: Sequence[Operand], outputs: Types, rules: Rules) -> Lowering:
         """Do the work that no shape changes: derive multipliers, and pack weights."""
+
+    def role(self, index: int) -> str:
+        """What an input is to the quantizer: "activation", "weights" or "bias"."""
+        return "activation"
 
     def quantized(self, scale: float, zero_point: int) -> "Operator":
         """This operator on quantized inputs, with the given output parameters."""

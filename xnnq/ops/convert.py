@@ -100,7 +100,7 @@ class Dequantize(Operator):
 def quantize_step(output: TensorType, rules: Rules, allow_nan: bool) -> tuple[Step, Array]:
     """The step, and the factors that are its second operand."""
     if output.storage == np.int32:
-        form, ties = "offset_first", rules.int32_ties
+        form, ties = "offset_first", rules.reference_ties
     else:
         rules = rules if output.axis is None else rules.undelegated
         form, ties = rules.quantize, rules.ties

@@ -39,7 +39,6 @@ class FullyConnected(Operator):
     flatten: bool = False  # read x as [-1, depth], as .tflite files may
 
     name = "fully_connected"
-    roles = ("activation", "weights", "bias")
     prepared_inputs = (1, 2)
 
     def validate(self, inputs: Sequence[Operand]) -> None:
@@ -115,6 +114,9 @@ class FullyConnected(Operator):
             return [*packing, Call(product(rows), [Input(0), packed, Output()])]
 
         return lower
+
+    def role(self, index: int) -> str:
+        return ("activation", "weights", "bias")[index]
 
     def quantized(self, scale: float, zero_point: int) -> Operator:
         return replace(self, output=self.output.with_parameters(scale, zero_point))

@@ -23,7 +23,7 @@ class OutputOptions(NamedTuple):
     zero_point: int | None = None
     bounds: tuple[float, float] = UNBOUNDED  # of the real values
 
-    def type(self, op: str, dtype: DType, shape: Lengths) -> TensorType:
+    def type(self, op: str, dtype: DType | str, shape: Lengths) -> TensorType:
         return TensorType(dtype, shape, self.scale, self.zero_point, _op=op)
 
     def with_parameters(self, scale: float, zero_point: int) -> "OutputOptions":

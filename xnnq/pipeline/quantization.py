@@ -78,6 +78,7 @@ class _Quantizer:
         self._activations, self._weights = activations, weights
         self._graph = Graph(source.target)
         self._nodes = live_nodes(source)
+        skipped.update(node.name for node in self._nodes if node.outputs[0].dtype == DType.int32)
         # A constant may be quantized once for each layer that uses it.
         self._names = UniqueNames(
             name for name, value in source._values.items() if constant_data(value) is None
@@ -137,9 +138,10 @@ class _Quantizer:
         with naming_node(node.name):
             y = self._activation_type(node.outputs[0])
             operator = node.operator.quantized(float(y.scale), y.zero_point)
-            by_role = dict(zip(operator.roles, node.inputs, strict=False))
+            roles = [operator.role(index) for index in range(len(node.inputs))]
+            by_role = dict(zip(roles, node.inputs, strict=True))
             inputs: list[Value] = []
-            for role, value in zip(operator.roles, node.inputs, strict=False):
+            for role, value in zip(roles, node.inputs, strict=True):
                 if role == "bias":
                     codes = bias_codes(_OP, _constant(value), inputs[0].type, inputs[1].type)
                     inputs.append(self._graph.constant(codes, name=self._names.take(value.name)))
@@ -147,8 +149,15 @@ class _Quantizer:
                     type = self._weights_type(value, by_role.get("bias"), inputs[0].type, y)
                     inputs.append(self._version(value, type))
                 else:
-                    inputs.append(self._version(value, self._activation_type(value)))
+                    inputs.append(self._quantized_activation(value))
         return self._graph._add_node(operator, inputs, node.name)
+
+    def _quantized_activation(self, value: Value) -> Value:
+        """A slice, for one, keeps its input's parameters, and is not requantized to its own."""
+        for version in self._versions.get(value, []):
+            if version.dtype == self._activations:
+                return version
+        return self._version(value, self._activation_type(value))
 
     def _activation_type(self, value: Value) -> TensorType:
         if value.dtype != DType.fp32:

@@ -19,6 +19,12 @@ from .dtypes import BY_STORAGE, LAYOUTS, DType, as_dtype
 from .indexing import select
 from .types import TensorType, broadcast_scales, refuse_options
 
+_FUNCTIONS = {
+    **{name: f"xnnq.{name}" for name in ("add", "subtract", "multiply", "divide", "copysign")},
+    **{name: f"xnnq.{name}" for name in ("maximum", "minimum")},
+    **{"power": "xnnq.pow", "arctan2": "xnnq.atan2", "fmod": "xnnq.modulus"},
+}
+
 
 def _ambiguous(sign: str, function: str | None = None) -> Callable[..., NoReturn]:
     def refuse(self: QTensor, *others: object) -> NoReturn:
@@ -163,16 +169,16 @@ class QTensor(Codes):
         return np.asarray(self.dequantize(), dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, *arguments: object, **options: object) -> NoReturn:
-        function = "xnnq.add" if ufunc is np.add else None
+        function = _FUNCTIONS.get(ufunc.__name__)
         raise TypeError(_explain_ambiguity(f"np.{ufunc.__name__}", function))
 
     __add__ = __radd__ = _ambiguous("+", "xnnq.add")
     __matmul__ = __rmatmul__ = _ambiguous("@", "xnnq.fully_connected")
-    __sub__ = __rsub__ = __neg__ = _ambiguous("-")
-    __mul__ = __rmul__ = _ambiguous("*")
-    __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = _ambiguous("/")
-    __mod__ = __rmod__ = _ambiguous("%")
-    __pow__ = __rpow__ = _ambiguous("**")
+    __sub__ = __rsub__ = __neg__ = _ambiguous("-", "xnnq.subtract")
+    __mul__ = __rmul__ = _ambiguous("*", "xnnq.multiply")
+    __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = _ambiguous("/", "xnnq.divide")
+    __mod__ = __rmod__ = _ambiguous("%", "xnnq.modulus")
+    __pow__ = __rpow__ = _ambiguous("**", "xnnq.pow")
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _ambiguous("==, < or >")
     __bool__ = _ambiguous("bool")
 

@@ -60,3 +60,16 @@ OP void store_dot_inputs(void *p, vi8 x) { _mm256_storeu_si256(p, _mm256_cvtepu8
 OP vi32 load_dot_weights(const void *p) { return (vi32)_mm256_cvtepi8_epi16(_mm_loadu_si128(p)); }
 OP vi32 dot(vi32 sum, vi32 inputs, vi32 weights) { return sum + (vi32)_mm256_madd_epi16(I(inputs), I(weights)); }
 OP vf32 multiply_add(vf32 sum, vf32 a, vf32 b) { return _mm256_fmadd_ps(a, b, sum); }
+
+OP vf64 low_f32_to_f64(vf32 x) { return _mm256_cvtps_pd(_mm256_castps256_ps128(x)); }
+OP vf64 high_f32_to_f64(vf32 x) { return _mm256_cvtps_pd(_mm256_extractf128_ps(x, 1)); }
+OP vf32 narrow_f64(vf64 low, vf64 high) { return _mm256_set_m128(_mm256_cvtpd_ps(high), _mm256_cvtpd_ps(low)); }
+
+#define HAS_F16 1
+OP vf32 widen_f16(const void *p) { return _mm256_cvtph_ps(_mm_loadu_si128(p)); }
+OP void store_f16(void *p, vf32 x) { _mm_storeu_si128(p, _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT)); }
+
+/* vpshufb does not cross the halves of a vector, so a half is all that it can permute. */
+#define PERMUTE_BYTES 16
+typedef VECTOR(int8_t, 16) vbytes;
+OP vbytes permute(vbytes x, vbytes order) { return (vbytes)_mm_shuffle_epi8((__m128i)x, (__m128i)order); }

@@ -59,3 +59,15 @@ OP void store_dot_inputs(void *p, vi8 x) { store_i8(p, x); }
 OP vi32 load_dot_weights(const void *p) { return load_i32(p); }
 OP vi32 dot(vi32 sum, vi32 inputs, vi32 weights) { return (vi32)_mm512_dpbusd_epi32(I(sum), I(inputs), I(weights)); }
 OP vf32 multiply_add(vf32 sum, vf32 a, vf32 b) { return _mm512_fmadd_ps(a, b, sum); }
+
+OP vf64 low_f32_to_f64(vf32 x) { return _mm512_cvtps_pd(_mm512_castps512_ps256(x)); }
+OP vf64 high_f32_to_f64(vf32 x) { return _mm512_cvtps_pd(_mm512_extractf32x8_ps(x, 1)); }
+OP vf32 narrow_f64(vf64 low, vf64 high) { return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(low)), _mm512_cvtpd_ps(high), 1); }
+
+#define HAS_F16 1
+OP vf32 widen_f16(const void *p) { return _mm512_cvtph_ps(_mm256_loadu_si256(p)); }
+OP void store_f16(void *p, vf32 x) { _mm256_storeu_si256(p, _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT)); }
+
+#define PERMUTE_BYTES 64
+typedef vi8 vbytes;
+OP vbytes permute(vbytes x, vbytes order) { return (vbytes)_mm512_maskz_permutexvar_epi8(_mm512_movepi8_mask(I(~order)), I(order), I(x)); }

@@ -73,3 +73,7 @@ OP void store_dot_inputs(void *p, vi8 x) { AT(i16x16, p) = CONVERT((vu8)x, i16x1
 OP vi32 load_dot_weights(const void *p) { return (vi32)CONVERT(AT(i8x8, p), vi16); }
 OP vi32 dot(vi32 sum, vi32 inputs, vi32 weights) { return sum + add_pairs((vi16)inputs * (vi16)weights); }
 OP vf32 multiply_add(vf32 sum, vf32 a, vf32 b) { return sum + a * b; }
+
+OP vf64 low_f32_to_f64(vf32 x) { return (vf64){x[0], x[1]}; }
+OP vf64 high_f32_to_f64(vf32 x) { return (vf64){x[2], x[3]}; }
+OP vf32 narrow_f64(vf64 low, vf64 high) { return (vf32){low[0], low[1], high[0], high[1]}; }

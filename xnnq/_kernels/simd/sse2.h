@@ -63,3 +63,7 @@ OP void store_dot_inputs(void *p, vi8 x) { _mm_storeu_si128(p, _mm_unpacklo_epi8
 OP vi32 load_dot_weights(const void *p) { return (vi32)_mm_srai_epi16(_mm_unpacklo_epi8(ZERO, _mm_loadl_epi64(p)), 8); }
 OP vi32 dot(vi32 sum, vi32 inputs, vi32 weights) { return sum + (vi32)_mm_madd_epi16(I(inputs), I(weights)); }
 OP vf32 multiply_add(vf32 sum, vf32 a, vf32 b) { return sum + a * b; }
+
+OP vf64 low_f32_to_f64(vf32 x) { return _mm_cvtps_pd(x); }
+OP vf64 high_f32_to_f64(vf32 x) { return _mm_cvtps_pd(_mm_movehl_ps(x, x)); }
+OP vf32 narrow_f64(vf64 low, vf64 high) { return _mm_movelh_ps(_mm_cvtpd_ps(low), _mm_cvtpd_ps(high)); }

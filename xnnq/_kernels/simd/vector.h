@@ -69,14 +69,22 @@ OP vi16 equal_i16(vi16 a, vi16 b) { return a == b; }
 OP vi16 greater_i16(vi16 a, vi16 b) { return a > b; }
 OP vi32 equal_i32(vi32 a, vi32 b) { return a == b; }
 OP vi32 greater_i32(vi32 a, vi32 b) { return a > b; }
+OP vi32 greater_f32(vf32 a, vf32 b) { return a > b; }
+OP vi64 greater_f64(vf64 a, vf64 b) { return (vi64)(a > b); }
 OP vi32 is_nan(vf32 x) { return x != x; }
 #define SELECT(mask, yes, no) (((mask) & (yes)) | (~(mask) & (no)))
 OP vi16 select_i16(vi16 mask, vi16 yes, vi16 no) { return SELECT(mask, yes, no); }
 OP vi32 select_i32(vi32 mask, vi32 yes, vi32 no) { return SELECT(mask, yes, no); }
+OP vf32 select_f32(vi32 mask, vf32 yes, vf32 no) { return (vf32)SELECT(mask, (vi32)yes, (vi32)no); }
+OP vf64 select_f64(vi64 mask, vf64 yes, vf64 no) { return (vf64)SELECT(mask, (vi64)yes, (vi64)no); }
 OP vi64 min_i64(vi64 a, vi64 b) { return SELECT((vi64)(a < b), a, b); }
 OP vi64 max_i64(vi64 a, vi64 b) { return SELECT((vi64)(a > b), a, b); }
 
 OP vi32 bits_of(vf32 x) { return (vi32)x; }
+OP vf32 float_with_bits(vi32 x) { return (vf32)x; }
+OP vi64 bits_of_f64(vf64 x) { return (vi64)x; }
+OP vf64 double_with_bits(vi64 x) { return (vf64)x; }
+OP vi32 shift_right_unsigned(vi32 x, vi32 count) { return (vi32)((vu32)x >> (vu32)count); }
 OP vf32 to_f32(vi32 x) { return __builtin_convertvector(x, vf32); }
 OP vf32 with_sign_f32(vf32 size, vf32 sign) { return (vf32)((vi32)size | ((vi32)sign & INT32_MIN)); }
 OP vf64 with_sign_f64(vf64 size, vf64 sign) { return (vf64)((vi64)size | ((vi64)sign & INT64_MIN)); }
@@ -84,5 +92,20 @@ OP vi64 even_lanes_unsigned(vi32 x) { return (vi64)x & 0xffffffff; }
 OP vi64 odd_lanes_unsigned(vi32 x) { return (vi64)((vu64)x >> 32); }
 
 #include INSTRUCTION_SET
+
+/* What an instruction set lacks is never called, but must compile. */
+#ifndef HAS_F16
+#define HAS_F16 0
+#define widen_f16(p) splat_f32(0)
+#define store_f16(p, x)
+#endif
+#ifndef PERMUTE_BYTES
+#define PERMUTE_BYTES 0
+typedef vi8 vbytes;
+#define permute(x, order) (x)
+#endif
+
+OP vbytes load_bytes(const void *p) { return AT(vbytes, p); }
+OP void store_bytes(void *p, vbytes x) { AT(vbytes, p) = x; }
 
 #endif

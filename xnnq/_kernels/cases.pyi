@@ -1,0 +1,10 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+from .scheduler import Program, Step
+
+class Cases(Step):
+    def __init__(
+        self, program: Program, buffers: list[tuple[NDArray[Any], bool] | None], cases: int
+    ) -> None: ...

@@ -1,0 +1,63 @@
+"""Loading and storing floats of any width as float32 lanes."""
+from libc.stdint cimport INT32_MAX, INT32_MIN
+
+from .simd cimport (
+    HAS_F16, bits_of, float_with_bits, greater_i32, is_nan, load_f32, min_i32, select_i32,
+    splat_f32, splat_i32, store_f16, store_f32, store_saturated_i16, vf32, vi32, widen_f16,
+    widen_i16,
+)
+
+
+cdef enum Format:
+    FP32
+    FP16
+    BF16
+    BF16_TRUNCATED
+
+
+cdef inline Format format_named(str name) except *:
+    return <Format><int>("fp32", "fp16", "bf16", "bf16_truncated").index(name)
+
+
+cdef inline vf32 from_half_bits(vi32 half) noexcept nogil:
+    # Moved into place, the bits are the value / 2**112, subnormals included.
+    cdef vi32 moved = (half & splat_i32(0x7fff)) << 13
+    cdef vi32 size = bits_of(float_with_bits(moved) * splat_f32(2.0 ** 112))
+    size = size | (greater_i32(moved, splat_i32(0x0f7fffff)) & splat_i32(0x7f800000))
+    return float_with_bits(size | (half & splat_i32(INT32_MIN)))
+
+
+cdef inline vi32 to_half_bits(vf32 x) noexcept nogil:
+    # Sign-extended. Adding a half does the rounding for subnormals, whose step is 2**-24.
+    cdef vi32 size = bits_of(x) & splat_i32(INT32_MAX)
+    cdef vi32 small = bits_of(float_with_bits(size) + splat_f32(0.5)) - bits_of(splat_f32(0.5))
+    cdef vi32 large = (size + splat_i32(0xfff - (112 << 23)) + ((size >> 13) & splat_i32(1))) >> 13
+    cdef vi32 half = select_i32(greater_i32(splat_i32(113 << 23), size), small, large)
+    half = min_i32(half, splat_i32(0x7c00)) | (is_nan(x) & splat_i32(0x200))
+    return half | ((bits_of(x) >> 16) & splat_i32(-0x8000))
+
+
+cdef inline vf32 load_reals(const char* x, Py_ssize_t index, Format format) noexcept nogil:
+    if format == FP32:
+        return load_f32(x + 4 * index)
+    if format != FP16:
+        return float_with_bits(widen_i16(x + 2 * index) << 16)
+    if HAS_F16:
+        return widen_f16(x + 2 * index)
+    return from_half_bits(widen_i16(x + 2 * index))
+
+
+cdef inline void store_reals(char* y, Py_ssize_t index, vf32 x, Format format) noexcept nogil:
+    cdef vi32 bits = bits_of(x)
+    cdef vi32 rounded = bits + splat_i32(0x7fff) + ((bits >> 16) & splat_i32(1))
+    if format == FP32:
+        store_f32(y + 4 * index, x)
+    elif format == FP16 and HAS_F16:
+        store_f16(y + 2 * index, x)
+    elif format == FP16:
+        store_saturated_i16(y + 2 * index, to_half_bits(x))
+    elif format == BF16:
+        bits = select_i32(is_nan(x), bits | splat_i32(0x400000), rounded)
+        store_saturated_i16(y + 2 * index, bits >> 16)
+    else:
+        store_saturated_i16(y + 2 * index, bits >> 16)

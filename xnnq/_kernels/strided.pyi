@@ -1,0 +1,10 @@
+from collections.abc import Sequence
+
+from .scheduler import Step
+
+class Walk(Step): ...
+
+class CopyRows(Walk):
+    def __init__(
+        self, lengths: Sequence[int], places: Sequence[tuple[int, int, Sequence[int]]], width: int
+    ) -> None: ...

@@ -1,0 +1,98 @@
+"""Joining tensors along an axis."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import prod
+
+import numpy as np
+
+from .._kernels.copies import Source, plan_copies
+from ..errors import InvalidParameterError
+from ..targets import Rules
+from ..tensor import TensorType
+from ..tensor.types import Lengths, checked_axis, same_quantization, shapes_fit
+from .base import Call, Input, Lowering, Operand, Operator, Output, Place, Temporary, Types
+from .convert import Quantize
+from .output import OutputOptions
+
+_OP = "concatenate"
+_Ends = dict[Input | Output, Place]
+
+
+@dataclass(frozen=True)
+class Concatenate(Operator):
+    axis: int
+    output: OutputOptions  # with a scale, inputs are requantized to it
+
+    name = _OP
+
+    def validate(self, inputs: Sequence[Operand]) -> None:
+        first = inputs[0].type
+        axis = checked_axis(_OP, self.axis, first.shape)
+        for index, (type, _) in enumerate(inputs):
+            if type.dtype != first.dtype:
+                raise InvalidParameterError(
+                    f"{_OP}: tensor {index} is {type.dtype}, and the first is {first.dtype}"
+                )
+            joins_channels = type.axis == first.axis == axis and type.zero_point == first.zero_point
+            if self.output.scale is None and not (joins_channels or same_quantization(type, first)):
+                raise InvalidParameterError(
+                    f"{_OP}: tensor {index} is {type}, and must have the parameters of the first, "
+                    f"{first}; give scale to requantize them"
+                )
+
+    def infer(self, inputs: Types) -> Types:
+        first = inputs[0]
+        axis = checked_axis(_OP, self.axis, first.shape)
+        shape: Lengths = (*first.shape[:axis], None, *first.shape[axis + 1 :])
+        for index, type in enumerate(inputs):
+            if not shapes_fit(type.shape, shape):
+                raise InvalidParameterError(
+                    f"{_OP}: tensor {index} has shape {type.shape}, and must have shape {shape}, "
+                    f"where None is any length"
+                )
+            pairs = enumerate(zip(shape, type.shape, strict=True))
+            shape = tuple(
+                own if known is None and a != axis else known for a, (known, own) in pairs
+            )
+        lengths = [type.shape[axis] for type in inputs]
+        shape = (*shape[:axis], None if None in lengths else sum(lengths), *shape[axis + 1 :])
+        if self.output.scale is not None:
+            dtype = first.dtype if first.axis is None else first.dtype.replace("qc", "q")
+            return [self.output.type(_OP, dtype, shape)]
+        scale = np.concatenate([t.scale for t in inputs]) if first.axis == axis else first.scale
+        return [TensorType(first.dtype, shape, scale, first.zero_point, axis=first.axis, _op=_OP)]
+
+    def create(self, inputs: Sequence[Operand], outputs: Types, rules: Rules) -> Lowering:
+        y = outputs[0]
+        requantizers = {
+            index: Quantize(y).create([operand], outputs, rules)
+            for index, operand in enumerate(inputs)
+            if self.output.scale is not None and not same_quantization(operand.type, y)
+        }
+
+        def lower(inputs: Types, outputs: Types) -> list[Call]:
+            places: list[Place] = [Input(index) for index in range(len(inputs))]
+            calls = []
+            for index, requantize in requantizers.items():
+                x = inputs[index]
+                places[index] = Temporary(x.nbytes)
+                ends: _Ends = {Input(0): Input(index), Output(): places[index]}
+                calls += [_rewired(c, ends) for c in requantize([x], [y.with_shape(x.shape)])]
+            axis = self.axis % len(y.shape)
+            widths = [y.storage.itemsize * prod(x.shape[axis:]) for x in inputs]
+            sources = [Source(x.nbytes, 0, (w,), w) for x, w in zip(inputs, widths, strict=True)]
+            return calls + [
+                Call(move.step, [*(places[index] for index in move.sources), Output()])
+                for move in plan_copies([prod(outputs[0].shape[:axis])], sources)
+            ]
+
+        return lower
+
+    def quantized(self, scale: float, zero_point: int) -> Operator:
+        return replace(self, output=self.output.with_parameters(scale, zero_point))
+
+
+def _rewired(call: Call, ends: _Ends) -> Call:
+    places = [ends[p] if isinstance(p, Input | Output) else p for p in call.operands]
+    return call._replace(operands=places)
