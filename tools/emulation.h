@@ -13,6 +13,8 @@
 #define _mm512_cvttps_epi32(x) BY_HALVES(_mm256_cvttps_epi32, x)
 #define _kortestz_mask16_u8(a, b) (((a) | (b)) == 0)
 #define _mm512_cmpeq_epi16_mask(a, b) _mm512_movepi16_mask((__m512i)(AS(int16_t, 64, a) == AS(int16_t, 64, b)))
+#undef _mm512_cmplt_epu16_mask
+#define _mm512_cmplt_epu16_mask(a, b) _mm512_movepi16_mask((__m512i)(AS(uint16_t, 64, a) < AS(uint16_t, 64, b)))
 #define _mm512_cvtepi8_epi32(x) RESIZE(int8_t, 16, int32_t, 64, x)
 #define _mm512_cvtepu8_epi32(x) RESIZE(uint8_t, 16, int32_t, 64, x)
 #define _mm512_cvtepi32_epi64(x) RESIZE(int32_t, 32, int64_t, 64, x)

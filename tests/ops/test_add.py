@@ -55,7 +55,7 @@ def test_each_rule(kernels, setting, target):
 @pytest.mark.parametrize(
     "target", ["reference", "reference_2024", "tflite", "xnnpack", SINGLE], ids=str
 )
-@pytest.mark.parametrize("function", [xnnq.add, xnnq.subtract])
+@pytest.mark.parametrize("function", [xnnq.add, xnnq.subtract, xnnq.multiply])
 def test_the_shortcut_changes_no_result(kernels, rng, monkeypatch, function, target):
     def sums(setting, activation):
         (qa, qb, qy), codes = types_of(setting), all_codes(setting[0])
@@ -67,10 +67,12 @@ def test_the_shortcut_changes_no_result(kernels, rng, monkeypatch, function, tar
     for trial in range(100):
         dtype = ("qint8", "quint8")[trial % 2]
         scales = (*np.exp(rng.uniform(-6, 3, 2) if trial % 3 else rng.uniform(-1, 0, 2)), 1.1)
+        scales = (*scales[:2], 77.7 * scales[0] if function is xnnq.multiply else scales[2])
         case = (dtype, scales, random_integers(rng, dtype, 3)), "relu6" if trial % 5 == 0 else None
         quick = sums(*case)
         with monkeypatch.context() as patch:
-            patch.setattr(binary_rules, "with_shortcut", lambda rule, *_: rule)
+            for shortcut in ("with_shortcut", "with_product_shortcut"):
+                patch.setattr(binary_rules, shortcut, lambda rule, *_: rule)
             same(quick, sums(*case))
 
 

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from . import binary_int32 as binary_int32
     from . import binary_real as binary_real
     from . import convert as convert
+    from . import estimates as estimates
     from . import lanewise as lanewise
-    from . import linear as linear
     from . import logarithms as logarithms
     from . import lstm as lstm
     from . import multiplier as multiplier

@@ -25,6 +25,7 @@ cdef struct Parameters:
     int32_t multipliers[3]
     int32_t shifts[3]
     int32_t headroom[2]  # how far each input is first shifted left
+    int32_t dropped_bits  # which b then loses on the right
     int32_t negations[2]  # -1 for a term that is subtracted
     float ratio
 
@@ -66,17 +67,20 @@ cdef inline vi32 evaluate(
         y = round_even(to_f32(a * b) * splat_f32(p.ratio))
     elif formula == SUM:
         a = with_its_sign(a << splat_i32(p.headroom[0] - 1), job, 0)
-        b = with_its_sign(rescale(b << splat_i32(p.headroom[1]), job, 1, is_quick), job, 1)
+        b = b << splat_i32(p.headroom[1])
+        if job.is_wide:
+            b = b >> splat_i32(p.dropped_bits)
+        b = with_its_sign(rescale(b, job, 1, is_quick), job, 1)
         y = rescale(a + b, job, 2, is_quick)
     elif formula == PRODUCT:
         y = rescale(a * b, job, 2, is_quick)
     elif formula == SQUARED_DIFFERENCE:
         a = rescale(a << splat_i32(p.headroom[0]), job, 0, is_quick)
         b = rescale(b << splat_i32(p.headroom[1]), job, 1, is_quick)
-        y = rescale((a - b) * (a - b), job, 2, False)
+        y = rescale((a - b) * (a - b), job, 2, is_quick)
     else:
         y = select_i32(a >> 31, rescale(a * b, job, 1, is_quick), rescale(a, job, 0, is_quick))
-    if is_quick and formula != SQUARED_DIFFERENCE:
+    if is_quick:
         return y + splat_i32(job.ends.zero_point[2])
     return add_to_code(splat_i32(job.ends.zero_point[2]), y)
 
@@ -86,6 +90,7 @@ cdef inline void on_bytes(Formula formula, Job job, bint is_quick) noexcept nogi
     cdef vi32 y[4]
     cdef vi8 a, b
     cdef int v
+    job.is_wide = False  # for the compiler
     while i < job.count:
         a = load_unsigned(job.a + i, &job.ends, False)
         b = load_unsigned(job.b + i, &job.ends, False)
@@ -128,7 +133,7 @@ cdef class OnCodes(Elementwise):
         job.a, job.b, job.y, job.count = inputs[0], inputs[1], outputs[0], count
         if job.is_wide and job.is_quick and formula == SUM:
             on_shorts(SUM, job, True)
-        elif job.is_wide:  # twice a product of int16 may not fit
+        elif job.is_wide:  # twice a product of int16 may not fit, where that of two bytes does
             on_shorts(formula, job, False)
         elif formula == ONE_SHIFT_SUM:
             on_bytes(ONE_SHIFT_SUM, job, True)
@@ -140,6 +145,8 @@ cdef class OnCodes(Elementwise):
             on_bytes(SUM, job, True)
         elif formula == PRODUCT:
             on_bytes(PRODUCT, job, True)
+        elif formula == PRELU:
+            on_bytes(PRELU, job, True)
         else:
-            on_bytes(formula, job, True)
+            on_bytes(SQUARED_DIFFERENCE, job, True)
         return False

@@ -41,17 +41,20 @@ def plan_copies(lengths: Sequence[int], sources: Sequence[Source]) -> list[Move]
     if target.nbytes == 0:
         return []
     moves, done = _shuffled_rows(lengths, sources, target)
-    column = 0
-    for index, source in enumerate(sources):
-        ends = [
-            end._replace(start=end.start + done * end.strides[-1], width=source.width)
-            for end in (source, target._replace(start=column))
-        ]
-        if source.width and done < lengths[-1]:
-            moves += [
-                Move(step, [index]) for step in _copy((*lengths[:-1], lengths[-1] - done), ends)
-            ]
-        column += source.width
+    if done == lengths[-1]:
+        return moves
+    if prod(lengths) == 1:
+        return _long_rows(sources, target)
+    remaining, column = (*lengths[:-1], lengths[-1] - done), 0
+    for first in range(0, len(sources), _MOST_SOURCES):
+        group = sources[first : first + _MOST_SOURCES]
+        ends, widths = [*group, target._replace(start=column)], [source.width for source in group]
+        places = [(end.nbytes, end.start + done * end.strides[-1], end.strides) for end in ends]
+        if any(widths):
+            moves.append(
+                Move(CopyRows(remaining, places, widths), range(first, first + len(group)))
+            )
+        column += sum(widths)
     return moves
 
 
@@ -69,20 +72,17 @@ def plan_view(
     return plan_copies(rows, [Source(nbytes, start, row_strides, axes[-1][0])])
 
 
-def _copy(lengths: Sequence[int], ends: Sequence[Source]) -> list[Step]:
-    pieces, rest = (
-        divmod(ends[0].width, _PIECE_NBYTES) if prod(lengths) == 1 else (0, ends[0].width)
-    )
-    steps: list[Step] = []
-    if pieces:
-        places = [(end.nbytes, end.start, (_PIECE_NBYTES,)) for end in ends]
-        steps.append(CopyRows((pieces,), places, _PIECE_NBYTES))
-    if rest:
-        skipped = pieces * _PIECE_NBYTES
-        steps.append(
-            CopyRows(lengths, [(e.nbytes, e.start + skipped, e.strides) for e in ends], rest)
-        )
-    return steps
+def _long_rows(sources: Sequence[Source], target: Source) -> list[Move]:
+    moves, column = [], 0
+    for index, source in enumerate(sources):
+        pieces, rest = divmod(source.width, _PIECE_NBYTES)
+        for count, width, skipped in (pieces, _PIECE_NBYTES, 0), (1, rest, source.width - rest):
+            ends = (source.nbytes, source.start), (target.nbytes, column)
+            places = [(nbytes, start + skipped, (width,)) for nbytes, start in ends]
+            if count and width:
+                moves.append(Move(CopyRows((count,), places, [width]), [index]))
+        column += source.width
+    return moves
 
 
 def _shuffled_rows(

@@ -3,50 +3,16 @@
 A kernel overrides `apply`, and only ever sees dense inputs whose length is a multiple of BLOCK.
 Anything else is first laid out that way in scratch memory, a tile at a time.
 """
-from libc.stdint cimport uint16_t, uint32_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
 
+from .rows cimport fill, lay_out_rows, repeat
 from .scheduler cimport ALIGNMENT, Step, divide_up, round_up
 
 
 cdef enum:
     UNIT = 64  # the BLOCK of the widest variant
     TILE = 2048
-
-ctypedef fused item_t:
-    uint16_t
-    uint32_t
-    uint64_t
-
-
-cdef inline void fill_items(item_t* out, const char* item, Py_ssize_t count) noexcept nogil:
-    cdef item_t value = (<const item_t*>item)[0]
-    cdef Py_ssize_t i
-    for i in range(count):
-        out[i] = value
-
-
-cdef inline void fill(
-    char* out, const char* item, Py_ssize_t itemsize, Py_ssize_t count
-) noexcept nogil:
-    if itemsize == 1:
-        memset(out, item[0], count)
-    elif itemsize == 2:
-        fill_items(<uint16_t*>out, item, count)
-    elif itemsize == 4:
-        fill_items(<uint32_t*>out, item, count)
-    else:
-        fill_items(<uint64_t*>out, item, count)
-
-
-cdef inline void repeat(
-    char* out, const char* pattern, Py_ssize_t pattern_nbytes, Py_ssize_t nbytes
-) noexcept nogil:
-    cdef Py_ssize_t done = min(pattern_nbytes, nbytes)
-    memcpy(out, pattern, done)
-    while done < nbytes:
-        memcpy(out + done, out, min(done, nbytes - done))
-        done *= 2
 
 
 cdef class Elementwise(Step):
@@ -81,7 +47,7 @@ cdef class Elementwise(Step):
         self.tiles = divide_up(self.size, TILE)
         self.nanoseconds = 0.1 * self.size
         # A repeating input is staged once, with a spare period so that a tile may start anywhere.
-        self.stage_nbytes = round_up(2 * min(self.size, TILE) * max(itemsizes), ALIGNMENT)
+        self.stage_nbytes = round_up(2 * min(self.size, TILE) * max(itemsizes) + 64, ALIGNMENT)
         self.scratch_nbytes = self.inputs * self.stage_nbytes
 
     cdef bint apply(self, char** inputs, char** outputs, Py_ssize_t count) noexcept nogil:
@@ -167,7 +133,7 @@ cdef class Elementwise(Step):
         cdef Py_ssize_t itemsize = source.itemsize
         cdef Py_ssize_t offset = 0
         cdef Py_ssize_t done = 0
-        cdef Py_ssize_t length
+        cdef Py_ssize_t length, rows
         cdef int inner = self.rank - 1
         cdef int axis
         if source.period == self.size:
@@ -182,20 +148,23 @@ cdef class Elementwise(Step):
             return data + offset * itemsize
         while done < count:
             length = min(self.shape[inner] - index[inner], count - done)
-            if source.strides[inner]:
-                memcpy(stage + done * itemsize, data + offset * itemsize, length * itemsize)
-            else:
-                fill(stage + done * itemsize, data + offset * itemsize, itemsize, length)
-            done += length
+            rows = 1
+            if length == self.shape[inner] and inner:  # as many whole rows as follow each other
+                rows = min(self.shape[inner - 1] - index[inner - 1], (count - done) // length)
+            lay_out_rows(
+                stage + done * itemsize, data + offset * itemsize, itemsize, length,
+                source.strides[inner], rows, source.strides[max(inner - 1, 0)] * itemsize,
+            )
+            done += rows * length
             offset -= index[inner] * source.strides[inner]
             index[inner] = 0
             for axis in range(inner - 1, -1, -1):
-                index[axis] += 1
-                offset += source.strides[axis]
+                index[axis] += rows
+                offset += rows * source.strides[axis]
                 if index[axis] < self.shape[axis]:
                     break
                 offset -= index[axis] * source.strides[axis]
-                index[axis] = 0
+                index[axis], rows = 0, 1
         return stage
 
 

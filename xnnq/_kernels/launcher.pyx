@@ -125,9 +125,9 @@ cdef bint describe_option(list key, option, option_class) except -1:
         return True
     # By type too: 1, 1.0 and True are equal, and so are the two zeros.
     key.append(type(option))
-    if isinstance(option, tuple):
-        key.append(len(<tuple>option))
-        for item in <tuple>option:
+    if isinstance(option, (tuple, list)):
+        key.append(len(option))
+        for item in option:
             if not describe_option(key, item, option_class):
                 return False
         return True
@@ -143,7 +143,7 @@ cdef bint describe_option(list key, option, option_class) except -1:
 def call_key(tuple options, tuple tensors, option_class):
     """All that decides a call's plan, or None if an argument may change without notice.
 
-    Options are None, numbers, strings, tuples of them, or the immutable `option_class`.
+    Options are None, numbers, strings, sequences of them, or the immutable `option_class`.
     """
     cdef list key = []
     for option in options:

@@ -63,6 +63,8 @@ cdef extern from "<simd/vector.h>" nogil:
     # narrow_zipped knows and undoes. Weights are bytes from 0 to 127, with a's in the low one.
     vi8 zip_low(vi8 a, vi8 b)
     vi8 zip_high(vi8 a, vi8 b)
+    vi16 widen_low(vi8 x)  # as unsigned
+    vi16 widen_high(vi8 x)
     vi16 weigh_pairs(vi8 pairs, vi16 weights)
     vi8 narrow_zipped(vi16 low, vi16 high)
     # Unsigned bytes, in the order that narrow_zipped(narrow_pair(0, 1), narrow_pair(2, 3)) undoes.
@@ -84,11 +86,13 @@ cdef extern from "<simd/vector.h>" nogil:
     bint any_nan(vf32 a, vf32 b, vf32 c, vf32 d)
     bint any_zero_i16(vi16 a, vi16 b)
     bint any_least_i16(vi16 a, vi16 b)  # -32768
+    bint any_below_u16(vi16 x, vi16 limit)
     bint any_nonzero(vi32 x)
 
     # The float forms give b when either side is NaN, or both are zeros.
     vi8 clamp_i8(vi8 x, vi8 low, vi8 high)
     vi16 min_i16(vi16 a, vi16 b)
+    vi16 min_u16(vi16 a, vi16 b)
     vi32 min_i32(vi32 a, vi32 b)
     vi32 max_i32(vi32 a, vi32 b)
     vi64 min_i64(vi64 a, vi64 b)
@@ -102,6 +106,8 @@ cdef extern from "<simd/vector.h>" nogil:
     vf32 with_sign_f32(vf32 size, vf32 sign)
     vf64 with_sign_f64(vf64 size, vf64 sign)
 
+    vi16 as_shorts(vi32 x)
+    vi16 high_halves(vi32 even, vi32 odd)
     vi32 bits_of(vf32 x)
     vi64 bits_of_f64(vf64 x)
     vf32 float_with_bits(vi32 x)
@@ -155,4 +161,4 @@ cdef extern from "<simd/vector.h>" nogil:
     void store_dot_inputs(void* p, vi8 x)  # writes one 32-bit word for each DOT_DEPTH bytes
     vi32 load_dot_weights(const void* p)  # reads DOT_DEPTH bytes for each lane
     vi32 dot(vi32 sum, vi32 inputs, vi32 weights)
-    vf32 multiply_add(vf32 sum, vf32 a, vf32 b)  # fused where the CPU can: only for float sums
+    vf32 multiply_add(vf32 sum, vf32 a, vf32 b)  # fused where the CPU can: not for exact rules

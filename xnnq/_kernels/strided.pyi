@@ -6,5 +6,8 @@ class Walk(Step): ...
 
 class CopyRows(Walk):
     def __init__(
-        self, lengths: Sequence[int], places: Sequence[tuple[int, int, Sequence[int]]], width: int
+        self,
+        lengths: Sequence[int],
+        places: Sequence[tuple[int, int, Sequence[int]]],
+        widths: Sequence[int],
     ) -> None: ...

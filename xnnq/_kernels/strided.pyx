@@ -1,11 +1,10 @@
 """Copying rows of bytes between strided places. copies.py plans the work."""
-from libc.string cimport memcpy
-
+from .rows cimport copy_rows
 from .scheduler cimport MAX_OPERANDS, Step, divide_up
 
 
 cdef enum:
-    CHUNK_NBYTES = 16384
+    CHUNK_NBYTES = 8192
 
 
 cdef class Walk(Step):
@@ -59,47 +58,25 @@ cdef class Walk(Step):
         return False
 
 
-cdef inline void copy_rows(
-    const char* source, char* target, Py_ssize_t source_step, Py_ssize_t target_step,
-    Py_ssize_t rows, Py_ssize_t width, Py_ssize_t piece,
-) noexcept nogil:
-    # Two moves of a constant size, which overlap as far as needed, cover any width up to twice it.
-    for _ in range(rows):
-        memcpy(target, source, piece)
-        if width != piece:
-            memcpy(target + width - piece, source + width - piece, piece)
-        source += source_step
-        target += target_step
-
-
 cdef class CopyRows(Walk):
-    """Operands: the source and the target. Each index of `lengths` is a row of `width` bytes."""
+    """Operands: the sources, then the target, each of whose rows gets a row of every source."""
 
-    cdef Py_ssize_t width
+    cdef Py_ssize_t widths[MAX_OPERANDS]
 
-    def __init__(self, lengths, places, Py_ssize_t width):
-        super().__init__(lengths, places, width)
-        self.width = width
+    def __init__(self, lengths, places, widths):
+        super().__init__(lengths, places, sum(widths))
+        for k in range(self.operand_count - 1):
+            self.widths[k] = widths[k]
 
     cdef void visit(self, char** pointers, Py_ssize_t count) noexcept nogil:
-        cdef Py_ssize_t width = self.width
-        cdef Py_ssize_t source_step = self.strides[0][self.axes - 1]
-        cdef Py_ssize_t target_step = self.strides[1][self.axes - 1]
-        cdef char* source = pointers[0]
-        cdef char* target = pointers[1]
-        if width == 1:
-            copy_rows(source, target, source_step, target_step, count, 1, 1)
-        elif width < 4:
-            copy_rows(source, target, source_step, target_step, count, width, 2)
-        elif width < 8:
-            copy_rows(source, target, source_step, target_step, count, width, 4)
-        elif width < 16:
-            copy_rows(source, target, source_step, target_step, count, width, 8)
-        elif width < 32:
-            copy_rows(source, target, source_step, target_step, count, width, 16)
-        elif width < 64:
-            copy_rows(source, target, source_step, target_step, count, width, 32)
-        elif width < 128:
-            copy_rows(source, target, source_step, target_step, count, width, 64)
-        else:
-            copy_rows(source, target, source_step, target_step, count, width, width)
+        cdef int inner = self.axes - 1
+        cdef int last = self.operand_count - 1
+        cdef char* target = pointers[last]
+        cdef int k
+        for k in range(last):
+            if self.widths[k]:
+                copy_rows(
+                    pointers[k], target, self.strides[k][inner], self.strides[last][inner], count,
+                    self.widths[k],
+                )
+            target += self.widths[k]

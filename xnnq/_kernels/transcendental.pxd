@@ -108,16 +108,18 @@ cdef inline vf64 positive_power(vf64 base, vf64 exponent) noexcept nogil:
     cdef vf64 near_one = double_with_bits(bits_of_f64(base) - (octaves << 52))
     cdef vf64 z = (near_one - splat_f64(1)) / (near_one + splat_f64(1))
     cdef vf64 power = double_with_bits(bits_of_f64(rounder) + octaves) - rounder
-    cdef vf64 whole, rest, y
+    cdef vf64 whole, rest, evens, odds, y
     cdef int k
     power = power + odd_series(z, z * z, 10) * splat_f64(2 * M_LOG2E)
     power = select_f64(greater_f64(base, splat_f64(0)), power, splat_f64(-1e100)) * exponent
     power = min_f64(max_f64(power, splat_f64(-300)), splat_f64(300))
     whole = power + rounder
     rest = (power - (whole - rounder)) * splat_f64(M_LN2)
-    y = splat_f64(1)
-    for k in range(12, 0, -1):
-        y = y * (rest * splat_f64(1.0 / k)) + splat_f64(1)
+    evens = odds = splat_f64(1)
+    for k in range(10, 0, -2):
+        evens = evens * (rest * rest * splat_f64(1.0 / (k * (k - 1)))) + splat_f64(1)
+        odds = odds * (rest * rest * splat_f64(1.0 / (k * (k + 1)))) + splat_f64(1)
+    y = evens + odds * rest
     return double_with_bits(bits_of_f64(y) + (bits_of_f64(whole) << 52))
 
 

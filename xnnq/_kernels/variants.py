@@ -22,7 +22,7 @@ VECTOR_MODULES = (
     "binary_real",
     "shuffle",
     "convert",
-    "linear",
+    "estimates",
     "multiplier",
     "product_float",
     "product_int8",

@@ -52,10 +52,10 @@ def slice(
     A size of 0 is the whole axis, and -1 runs to its end. A negative offset counts from the end.
     """
     op = "slice"
-    box = _as_tuple(op, "offsets", offsets), _as_tuple(op, "sizes", sizes)
-    call = (op, *box), (x,)
+    call = (op, offsets, sizes), (x,)
     if results := replay(*call, out):
         return results[0]
+    box = _as_tuple(op, "offsets", offsets), _as_tuple(op, "sizes", sizes)
     operator = Slice(
         tuple(as_integer(op, "an offset", offset) for offset in box[0]),
         tuple(as_integer(op, "a size", size) for size in box[1]),

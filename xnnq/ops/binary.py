@@ -17,8 +17,8 @@ from ..tensor import DType, TensorType
 from ..tensor.choosing import choose_parameters
 from .base import Call, Input, Lowering, Operand, Operator, Output, Types, require_dtype
 from .binary_rules import Term, number_term, quantized_kernel, result_range
-from .linear import Kernel
 from .output import OutputOptions
+from .shortcuts import Kernel
 
 _REAL = (DType.fp32, DType.fp16, DType.bf16, DType.qint8, DType.quint8)
 _BOTH = (*_REAL, DType.int32)

@@ -17,11 +17,12 @@ from ..targets import Rules
 from ..tensor import DType, TensorType
 from ..tensor.choosing import choose_parameters
 from ..tensor.dtypes import LAYOUTS
+from ..tensor.types import MIN_SCALE
 from .base import Input
 from .convert import quantize_now
-from .linear import Kernel, with_shortcut
 from .output import code_bounds
 from .rescaling import fixed_point, require_ratio
+from .shortcuts import Kernel, with_product_shortcut, with_shortcut
 
 _SUMS = ("add", "subtract")
 _COSTLY = ("modulus", "atan2", "pow")
@@ -57,6 +58,9 @@ class _Job(NamedTuple):
         return lambda loops: _kernels.binary_codes.OnCodes(
             loops, formula, self.ends, parameters, rule
         )
+
+    def with_product_shortcut(self, kernel: Kernel, ratio: float, error: float) -> Kernel:
+        return with_product_shortcut(kernel, ratio, error, self.ends)
 
     def with_shortcut(self, kernel: Kernel, ratios: Sequence[float], error: float) -> Kernel:
         signed = [sign * ratio for sign, ratio in zip(self.signs, ratios, strict=True)]
@@ -162,8 +166,13 @@ def _through_float(job: _Job, ties_away: bool) -> Kernel:
 
     if job.function in _COSTLY:
         return _tabulated_when_large(kernel)
-    if job.function not in _SUMS or is_guarded:
+    if is_guarded or job.function not in (*_SUMS, "multiply"):
         return kernel
+    if job.function == "multiply":
+        ratio = float(job.a.scale) * float(job.b.scale) * float(reciprocal)
+        is_normal = abs(float(job.a.scale) * float(job.b.scale)) >= MIN_SCALE
+        # Three roundings of any size, and two of results that matter only below 256.
+        return job.with_product_shortcut(kernel, ratio, 2**-14) if is_normal else kernel
     ratios = [float(term.scale) * float(reciprocal) for term in (job.a, job.b)]
     # Two products of codes up to 255, then three results that matter only below 256.
     error = 2**-24 * (256 * sum(map(abs, ratios)) + 257 + 128 + 128)
@@ -192,10 +201,11 @@ def _xnnpack_sum(job: _Job) -> Kernel:
 
 
 def _xnnpack_product(job: _Job) -> Kernel:
-    return job.on_codes("float_product", ratio=_xnnpack_ratios("multiply", job.a, job.b, job.y)[0])
+    (ratio,) = _xnnpack_ratios("multiply", job.a, job.b, job.y)
+    return job.with_product_shortcut(job.on_codes("float_product", ratio=ratio), ratio, 2**-17)
 
 
-def _fixed_points(job: _Job, *reals: float) -> dict[str, list[int]]:
+def _fixed_points(job: _Job, *reals: float) -> dict[str, Any]:
     require_ratio(job.function, "a ratio of the input scales to the output scale", reals)
     multipliers, shifts = zip(*map(fixed_point, reals), strict=True)
     return {"multipliers": list(multipliers), "shifts": list(shifts)}
@@ -206,7 +216,7 @@ def _scales(job: _Job) -> tuple[float, float, float]:
 
 
 def _tflite_sum(job: _Job, rule: str, is_merged: bool) -> Kernel:
-    """a has the larger scale. A merged headroom is given up before b is multiplied, not after."""
+    """a has the larger scale. When merged, b's right shift comes before its multiplier."""
     a, b, y = _scales(job)
     is_wide = job.y.dtype == DType.qint16
     bits = 15 if is_wide else 20
@@ -216,7 +226,8 @@ def _tflite_sum(job: _Job, rule: str, is_merged: bool) -> Kernel:
     headroom = [bits, bits]
     if is_merged:
         merged = parameters["shifts"][1] + bits
-        headroom[1], parameters["shifts"][1] = max(merged, 0), min(merged, 0)
+        headroom[1], parameters["dropped_bits"] = max(merged, 0), max(-merged, 0)
+        parameters["shifts"][1] = 0
     negations = [min(sign, 0) for sign in job.signs]
     kernel = job.on_codes("sum", rule, headroom=headroom, negations=negations, **parameters)
     # One unit of the wide sum from each of two roundings, and one for the multipliers' own.

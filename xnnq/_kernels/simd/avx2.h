@@ -43,6 +43,9 @@ OP vi32 truncate_f64(vf64 low, vf64 high) { return (vi32)_mm256_set_m128i(_mm256
 
 OP vi16 times_sign(vi16 x, vi16 sign) { return (vi16)_mm256_sign_epi16(I(x), I(sign)); }
 OP vi16 select_by_bit(vi16 twins, int bit, vi16 yes, vi16 no) { return (vi16)_mm256_blendv_epi8(I(no), I(yes), I(twins << (7 - bit))); }
+OP vi16 min_u16(vi16 a, vi16 b) { return (vi16)_mm256_min_epu16(I(a), I(b)); }
+OP int any_below_u16(vi16 x, vi16 limit) { return ~_mm256_movemask_epi8(I(min_u16(x, limit) == limit)); }
+OP vi16 high_halves(vi32 even, vi32 odd) { return (vi16)_mm256_blend_epi16(_mm256_srli_epi32(I(even), 16), I(odd), 0xaa); }
 OP vi16 multiply_q15(vi16 a, vi16 b) { return (vi16)_mm256_mulhrs_epi16(I(a), I(b)); }
 OP vi16 min_i16(vi16 a, vi16 b) { return (vi16)_mm256_min_epi16(I(a), I(b)); }
 OP vi32 multiply_pairs(vi16 a, vi16 b) { return (vi32)_mm256_madd_epi16(I(a), I(b)); }

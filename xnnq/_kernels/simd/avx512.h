@@ -43,6 +43,9 @@ OP vi32 truncate_f64(vf64 low, vf64 high) { return (vi32)_mm512_inserti64x4(_mm5
 
 OP vi16 times_sign(vi16 x, vi16 sign) { return ((x ^ (sign >> 15)) - (sign >> 15)) & (sign != 0); }
 OP vi16 select_by_bit(vi16 twins, int bit, vi16 yes, vi16 no) { return select_i16((twins & (int16_t)(1 << bit)) == 0, no, yes); }
+OP vi16 min_u16(vi16 a, vi16 b) { return (vi16)_mm512_min_epu16(I(a), I(b)); }
+OP int any_below_u16(vi16 x, vi16 limit) { return _mm512_cmplt_epu16_mask(I(x), I(limit)) != 0; }
+OP vi16 high_halves(vi32 even, vi32 odd) { return (vi16)((vi32)((vu32)even >> 16) | (odd & ~0xffff)); }
 OP vi16 multiply_q15(vi16 a, vi16 b) { return (vi16)_mm512_mulhrs_epi16(I(a), I(b)); }
 OP vi16 min_i16(vi16 a, vi16 b) { return (vi16)_mm512_min_epi16(I(a), I(b)); }
 OP vi32 multiply_pairs(vi16 a, vi16 b) { return (vi32)_mm512_madd_epi16(I(a), I(b)); }

@@ -77,3 +77,6 @@ OP vf32 multiply_add(vf32 sum, vf32 a, vf32 b) { return sum + a * b; }
 OP vf64 low_f32_to_f64(vf32 x) { return (vf64){x[0], x[1]}; }
 OP vf64 high_f32_to_f64(vf32 x) { return (vf64){x[2], x[3]}; }
 OP vf32 narrow_f64(vf64 low, vf64 high) { return (vf32){low[0], low[1], high[0], high[1]}; }
+OP vi16 min_u16(vi16 a, vi16 b) { return min_i16(a ^ INT16_MIN, b ^ INT16_MIN) ^ INT16_MIN; }
+OP int any_below_u16(vi16 x, vi16 limit) { return any_nonzero((vi32)((vu16)x < (vu16)limit)); }
+OP vi16 high_halves(vi32 even, vi32 odd) { return (vi16)((vi32)((vu32)even >> 16) | (odd & ~0xffff)); }

@@ -67,3 +67,6 @@ OP vf32 multiply_add(vf32 sum, vf32 a, vf32 b) { return sum + a * b; }
 OP vf64 low_f32_to_f64(vf32 x) { return _mm_cvtps_pd(x); }
 OP vf64 high_f32_to_f64(vf32 x) { return _mm_cvtps_pd(_mm_movehl_ps(x, x)); }
 OP vf32 narrow_f64(vf64 low, vf64 high) { return _mm_movelh_ps(_mm_cvtpd_ps(low), _mm_cvtpd_ps(high)); }
+OP vi16 min_u16(vi16 a, vi16 b) { return min_i16(a ^ INT16_MIN, b ^ INT16_MIN) ^ INT16_MIN; }
+OP int any_below_u16(vi16 x, vi16 limit) { return any_nonzero((vi32)((vu16)x < (vu16)limit)); }
+OP vi16 high_halves(vi32 even, vi32 odd) { return (vi16)((vi32)((vu32)even >> 16) | (odd & ~0xffff)); }

@@ -80,6 +80,7 @@ OP vf64 select_f64(vi64 mask, vf64 yes, vf64 no) { return (vf64)SELECT(mask, (vi
 OP vi64 min_i64(vi64 a, vi64 b) { return SELECT((vi64)(a < b), a, b); }
 OP vi64 max_i64(vi64 a, vi64 b) { return SELECT((vi64)(a > b), a, b); }
 
+OP vi16 as_shorts(vi32 x) { return (vi16)x; }
 OP vi32 bits_of(vf32 x) { return (vi32)x; }
 OP vf32 float_with_bits(vi32 x) { return (vf32)x; }
 OP vi64 bits_of_f64(vf64 x) { return (vi64)x; }
@@ -102,9 +103,11 @@ OP vi64 odd_lanes_unsigned(vi32 x) { return (vi64)((vu64)x >> 32); }
 #ifndef PERMUTE_BYTES
 #define PERMUTE_BYTES 0
 typedef vi8 vbytes;
-#define permute(x, order) (x)
+#define permute(x, order) ((x) & (order))
 #endif
 
+OP vi16 widen_low(vi8 x) { return (vi16)zip_low(x, (vi8){0}); }
+OP vi16 widen_high(vi8 x) { return (vi16)zip_high(x, (vi8){0}); }
 OP vbytes load_bytes(const void *p) { return AT(vbytes, p); }
 OP void store_bytes(void *p, vbytes x) { AT(vbytes, p) = x; }
 

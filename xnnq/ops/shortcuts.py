@@ -1,8 +1,9 @@
-"""Parameters for the 16-bit shortcut of 8-bit addition. _kernels/linear.pyx explains it."""
+"""Parameters for the estimates of 8-bit sums and products. _kernels/estimates.pyx explains them."""
 
 import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -52,8 +53,10 @@ def with_shortcut(
     margin = 0 if is_exact else math.ceil(distance) + 1
     doubtful_bits = (2 * margin - 1).bit_length()
     whole, fraction = divmod(round(offset) + margin, 2**shift)
-    first_a, first_b = (multiplier >> 2 * _DIGIT for multiplier in multipliers)
-    fits = 127 * (first_a + first_b) + 255 + (fraction >> 2 * _DIGIT) < 2**15
+    first = sum(multiplier >> 2 * _DIGIT for multiplier in multipliers)
+    if 128 * first + 256 + abs((round(offset) + margin) >> 2 * _DIGIT) < 2**15:  # it saves an add
+        whole, fraction = 0, round(offset) + margin
+    fits = 127 * first + 255 + (fraction >> 2 * _DIGIT) < 2**15
     if not fits or 2.0 ** (doubtful_bits - shift) > _LARGEST_DOUBT or shift < 2 * _DIGIT + 2:
         return rule
 
@@ -68,7 +71,18 @@ def with_shortcut(
         "low": bounds[0] - to_signed,
         "high": bounds[1] - to_signed,
     }
-    return lambda loops: _kernels.linear.LinearSum(loops, digits, None if is_exact else rule(loops))
+    return lambda loops: _kernels.estimates.Sum(loops, digits, None if is_exact else rule(loops))
+
+
+def with_product_shortcut(
+    rule: Kernel, ratio: float, error: float, ends: tuple[Any, ...]
+) -> Kernel:
+    """The same for a rule that rounds within `error` of ratio * the product of centred codes."""
+    if not abs(ratio) < 0.49:  # the estimate's whole part has 16 bits
+        return rule
+    # In units of 2**-16: one for rounding the ratio, and a half for each of three later steps.
+    margin = math.ceil(error * 2**16 + 2.5)
+    return lambda loops: _kernels.estimates.Product(loops, ends, ratio, margin, rule(loops))
 
 
 def _digits(number: int) -> list[int]:
