@@ -37,11 +37,18 @@ def is_float(array: Array) -> bool:
     return array.dtype.kind == "f" or array.dtype == BFLOAT16
 
 
+def holds_python_ints(array: Array) -> bool:
+    """As NumPy keeps those that pass 64 bits."""
+    return array.dtype == object and all(type(item) is int for item in array.flat)
+
+
 def as_floats(op: str, name: str, value: object, dtype: DTypeLike = np.float32) -> Array:
     array = as_array(op, name, value)
     if array.dtype == dtype:
         return array
-    if not is_float(array) and array.dtype.kind not in "iu":
+    if holds_python_ints(array):
+        require_range(op, name, array, -(2**1023), 2**1023)
+    elif not is_float(array) and array.dtype.kind not in "iu":
         raise InvalidParameterError(f"{op}: {name} is {_describe(array)}, and must be real numbers")
     with np.errstate(over="ignore"):
         return array.astype(dtype)
@@ -56,8 +63,7 @@ def as_integers(op: str, name: str, value: object, dtype: Any) -> Array:
     if array.dtype == dtype:
         return array
     is_empty_list = array.size == 0 and not hasattr(value, "dtype")
-    is_huge = array.dtype == object and all(type(item) is int for item in array.flat)
-    if array.dtype.kind not in "iu" and not is_empty_list and not is_huge:
+    if array.dtype.kind not in "iu" and not is_empty_list and not holds_python_ints(array):
         raise InvalidParameterError(f"{op}: {name} is {_describe(array)}, and must be integers")
     if not np.can_cast(array.dtype, dtype):
         require_range(op, name, array, low, high, f" to fit {np.dtype(dtype)}")

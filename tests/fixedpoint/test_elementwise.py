@@ -184,6 +184,10 @@ def test_values_outside_the_domain_are_refused(case):
             for wrong in (domain.low - 1, domain.high + 1):
                 with refused(case.name, str(wrong), f"{domain.low} to {domain.high}"):
                     call(case, *valid[:position], [wrong], *valid[position + 1 :])
+                if domain == whole(domain.dtype):
+                    continue  # an array of objects would only widen the call
+                with refused(case.name, str(wrong)):
+                    call(case, *valid[:position], np.array([wrong], object), *valid[position + 1 :])
 
 
 def test_the_width_follows_the_data():

@@ -75,3 +75,10 @@ def test_bad_definitions(graph):
     graph.output("y", x)
     with refused("'y' is taken"):
         graph.output("y", h)
+
+
+def test_printing_shows_each_nodes_parameters(graph):
+    x = xnnq.subtract(2.5, graph.input("x", (4, 4)), activation="relu6", name="y")
+    xnnq.concatenate([x[1:3, ::-1], xnnq.slice(x, [1, 0], [2, 0])], axis=-1)
+    parts = "subtract(2.5, x, activation=(0.0, 6.0))", "[1:3, ::-1]", "sizes=(2, 0)", "axis=-1"
+    assert [part for part in parts if part not in str(graph)] == []

@@ -217,3 +217,31 @@ def test_refusals():
         xnnq.add(x, np.int64([2**40]))
     with refused("inf", "finite"):
         xnnq.multiply(xnnq.QTensor(np.int8([1]), 1e30), 1e30)
+
+
+def test_the_two_zeros_do_not_share_a_plan():
+    q = xnnq.QTensor(np.int8([-100, 20]), 1.0)
+    for zero in (0.0, -0.0):
+        expected = np.copysign([100, 20], zero)
+        np.testing.assert_allclose(xnnq.copysign(q, zero).dequantize(), expected, atol=0.5)
+
+
+def test_the_number_zero_costs_no_precision():
+    q15 = xnnq.QTensor(np.int16([100, -32000]), 2.0**-15)
+    same(xnnq.subtract(0, q15, scale=2.0**-15), [-100, 32000])
+    q = xnnq.QTensor(np.int8([1, 20, 100]), 2.0**-10)
+    same(xnnq.squared_difference(q, 0.0, scale=2.0**-13, target="tflite"), [0, 3, 78])
+
+
+def test_int32_bounds_are_exact():
+    same(xnnq.add(np.int32([2**30]), 0, activation=(0, 2**24 + 3)), [2**24 + 3])
+    with refused("(0.2, 0.8)", "no integer"):
+        xnnq.add(np.int32([1]), 0, activation=(0.2, 0.8))
+
+
+def test_unusual_numbers_and_lists():
+    same(xnnq.add(np.float32([0]), 2**70), [2.0**70])
+    same(xnnq.add(np.int32([]), []), np.int32([]))
+    same(xnnq.concatenate([[1, 2], [], [1.5]]), [1, 2, 1.5])
+    with refused("fp32", "int32"):
+        xnnq.add(np.float32(2.5), np.int32(7))

@@ -77,3 +77,11 @@ def test_ambiguous_operations_say_what_to_use(operation):
 def test_printing_shows_codes_parameters_and_values():
     text = repr(QTensor(np.int8([5, 7]), 0.25, 1))
     assert all(part in text for part in ("qint8[2]", "scale=0.25", "zero_point=1", "[5 7]", "1.5"))
+
+
+def test_index_arrays_keep_the_real_values():
+    q = QTensor(np.arange(12, dtype=np.int8).reshape(3, 4), [1, 2, 3], axis=0)
+    for index in [0, 2], (slice(None), [3, 0]), np.array(1), ([2, 0], [1, 1]), q.codes > 4:
+        same(q[index].dequantize(), q.dequantize()[index])
+    with pytest.raises(TypeError):
+        list(q[0, 0])

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, as_array, as_integers, require_range
+from ..arrays import Array, as_array, as_integers, holds_python_ints, require_range
 from ..errors import InvalidParameterError
 
 INT32_MAX = 2**31 - 1
@@ -19,7 +19,9 @@ def in_range(
         return np.array(value, dtype)
     array = as_array(op, name, value)
     is_all_of_int32 = array.dtype == np.int32 and high - low >= 2**32 - 1
-    if not is_all_of_int32 and array.dtype.kind in "iu":  # first, so that an error gives this limit
+    if not is_all_of_int32 and (
+        array.dtype.kind in "iu" or holds_python_ints(array)
+    ):  # first, so that an error gives this limit
         require_range(op, name, array, low, high, why)
     return as_integers(op, name, value, dtype)
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from ..arrays import Array, as_array, as_floats
 from ..graph.eager import replay
-from ..ops.binary import DTYPES, Binary, Number
+from ..ops.binary import DTYPES, Binary
+from ..ops.binary_rules import Number
 from ..ops.output import Activation, output_options
 from ..targets import TargetLike
 from ..tensor import DType
@@ -50,7 +51,7 @@ def _define(op: str, summary: str) -> BinaryFunction:
         out: Array | None = None,
         name: str | None = None,
     ) -> Any:
-        side = 1 if isinstance(b, _NUMBER) else 0 if isinstance(a, _NUMBER) else None
+        side = _number_side(a, b) if isinstance(a, _NUMBER) or isinstance(b, _NUMBER) else None
         options: tuple[Any, ...] = (op, scale, zero_point, activation, target)
         tensors: tuple[Any, ...] = (a, b)
         if side is not None:
@@ -65,6 +66,13 @@ def _define(op: str, summary: str) -> BinaryFunction:
     function.__name__ = function.__qualname__ = op
     function.__doc__ = summary + _COMMON_DOC
     return function
+
+
+def _number_side(a: object, b: object) -> int | None:
+    """A NumPy scalar counts as a number beside a tensor, and as a tensor beside another scalar."""
+    if not isinstance(a, _NUMBER) or not isinstance(b, _NUMBER):
+        return int(isinstance(b, _NUMBER))
+    return 1 if is_untyped(b) else 0 if is_untyped(a) else None
 
 
 def _number(op: str, side: int, value: Any) -> Number:

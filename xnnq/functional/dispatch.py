@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Array, as_floats
+from ..arrays import Array, as_floats, as_integers
 from ..errors import InvalidParameterError
 from ..graph import Value
 from ..graph.eager import RawCall, compute
@@ -20,13 +21,15 @@ _FLOATS = (DType.fp32, DType.fp16, DType.bf16)
 
 
 def as_argument(op: str, name: str, value: object, beside: Argument | None = None) -> Argument:
-    """Lists and Python numbers have no dtype of their own, and follow a float tensor `beside`."""
+    """Lists and Python numbers have no dtype of their own, and follow a plain tensor `beside`."""
     if isinstance(value, Value | QTensor):
         return value
     if beside is not None and is_untyped(value):
         type = type_of_argument(beside)
         if type.dtype in _FLOATS:
             return as_floats(op, name, value, type.storage)
+        if type.dtype == DType.int32:
+            return as_integers(op, name, value, np.int32)
     return as_tensor(op, name, value)
 
 

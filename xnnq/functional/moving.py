@@ -10,6 +10,7 @@ from ..ops.concatenate import Concatenate
 from ..ops.output import output_options
 from ..ops.slicing import Slice
 from ..targets import TargetLike
+from ..tensor import as_tensor, type_of
 from .dispatch import TensorLike, apply, as_argument, is_untyped
 
 
@@ -32,6 +33,11 @@ def concatenate(
     if not given:
         raise InvalidParameterError(f"{op}: there are 0 tensors, and there must be at least 1")
     typed = next((as_argument(op, "a tensor", x) for x in given if not is_untyped(x)), None)
+    if typed is None:  # lists alone are floats if any of them is
+        lists = [as_tensor(op, "a tensor", x) for x in given]
+        typed = next(
+            (x for x in lists if type_of(x).dtype == "fp32" and 0 not in x.shape), lists[0]
+        )
     arguments = [as_argument(op, f"tensor {i}", x, typed) for i, x in enumerate(given)]
     operator = Concatenate(
         as_integer(op, "axis", axis), output_options(op, scale, zero_point, None)

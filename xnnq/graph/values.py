@@ -90,7 +90,8 @@ class Node:
 
     def __repr__(self) -> str:
         outputs = ", ".join(f"{value.name}: {value.type}" for value in self.outputs)
-        return f"{outputs} = {self.op}({', '.join(value.name for value in self.inputs)})"
+        arguments = self.operator.describe([value.name for value in self.inputs])
+        return f"{outputs} = {self.op}({', '.join(arguments)})"
 
 
 def constant_data(value: Value) -> Array | None:

@@ -77,6 +77,10 @@ class Operator(ABC):
     def create(self, inputs: Sequence[Operand], outputs: Types, rules: Rules) -> Lowering:
         """Do the work that no shape changes: derive multipliers, and pack weights."""
 
+    def describe(self, inputs: Sequence[str]) -> list[str]:
+        """The arguments to print, given the inputs' names."""
+        return list(inputs)
+
     def role(self, index: int) -> str:
         """What an input is to the quantizer: "activation", "weights" or "bias"."""
         return "activation"

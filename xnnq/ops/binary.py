@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from ..targets import Rules
 from ..tensor import DType, TensorType
 from ..tensor.choosing import choose_parameters
 from .base import Call, Input, Lowering, Operand, Operator, Output, Types, require_dtype
-from .binary_rules import Term, number_term, quantized_kernel, result_range
+from .binary_rules import Number, Term, number_term, quantized_kernel, result_range
 from .output import OutputOptions
 from .shortcuts import Kernel
 
@@ -33,14 +33,6 @@ DTYPES: dict[str, tuple[DType, ...]] = {
     ),
 }
 _UNBOUNDED = ("divide", "pow")
-
-
-class Number(NamedTuple):
-    """A Python number as one side of an operator."""
-
-    side: int
-    value: float
-    is_negative: bool  # tells the two zeros apart
 
 
 @dataclass(frozen=True)
@@ -65,13 +57,16 @@ class Binary(Operator):
             raise UnsupportedError(f"{op}: the zero points are {zero_points}, and qint16 needs 0")
         if a.is_quantized and self.output.scale is None and op in _UNBOUNDED:
             raise InvalidParameterError(f"{op}: scale is None, and its range is unbounded without")
+        low, high = self.output.bounds
+        if a.dtype == DType.int32 and np.ceil(low) > np.floor(high):
+            raise InvalidParameterError(f"{op}: activation is {(low, high)}, and holds no integer")
         if self.number is not None:
             self._check_number(self.number.value, a)
 
     def infer(self, inputs: Types) -> Types:
         output, dtype = self.output, inputs[0].dtype
         if inputs[0].is_quantized and output.scale is None:
-            sides = tuple(self._sides(inputs, lambda number: number.value))
+            sides = tuple(self._sides(inputs, lambda number: number))
             low, high = np.clip(result_range(self.function, sides), *output.bounds)
             if not math.isfinite(low) or not math.isfinite(high):
                 raise InvalidParameterError(
@@ -91,7 +86,9 @@ class Binary(Operator):
             )
         if y.is_quantized:
             terms = [Term(Input(i), x.type.scale, x.type.zero_point) for i, x in enumerate(inputs)]
-            a, b = self._sides(terms, lambda n: number_term(self.function, n.value, y.dtype, rules))
+            a, b = self._sides(
+                terms, lambda n: number_term(self.function, n.value, inputs[0].type, rules)
+            )
             places, kernel = quantized_kernel(self.function, a, b, y, self.output.bounds, rules)
         else:
             sources = [Input(index) for index in range(len(inputs))]
@@ -106,6 +103,9 @@ class Binary(Operator):
 
     def quantized(self, scale: float, zero_point: int) -> Operator:
         return replace(self, output=self.output.with_parameters(scale, zero_point))
+
+    def describe(self, inputs: Sequence[str]) -> list[str]:
+        return [*self._sides(inputs, lambda number: str(number.value)), *self.output.describe()]
 
     def _sides(self, inputs: Sequence[Any], convert: Callable[[Number], Any]) -> list[Any]:
         sides = list(inputs)

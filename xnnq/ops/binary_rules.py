@@ -29,6 +29,14 @@ _COSTLY = ("modulus", "atan2", "pow")
 _SMALLEST_FOR_A_TABLE = 2**17
 
 
+class Number(NamedTuple):
+    """A Python number as one side of an operator."""
+
+    side: int
+    value: float
+    is_negative: bool  # tells the two zeros apart
+
+
 @dataclass(frozen=True)
 class Term:
     """One side of the operator."""
@@ -68,10 +76,13 @@ class _Job(NamedTuple):
         return with_shortcut(kernel, signed, error, zero_points, self.y, self.codes)
 
 
-def number_term(function: str, number: float, dtype: DType, rules: Rules) -> Term:
+def number_term(function: str, number: float, beside: TensorType, rules: Rules) -> Term:
+    dtype = beside.dtype
     if _rule_for(function, dtype, rules) == "float":
         # The code 1 at this scale dequantizes to the number itself.
         return Term(np.ones((), LAYOUTS[dtype].storage), np.float32(number), 0)
+    if np.float32(number) == 0:  # any scale holds it, and the other side's costs no precision
+        return Term(np.zeros((), beside.storage), beside.scale, 0)
     type = TensorType(dtype, (), *choose_parameters(function, dtype, number, number))
     return Term(
         quantize_now(np.array(number, np.float32), type, rules), type.scale, type.zero_point
@@ -108,7 +119,7 @@ def quantized_kernel(
 
 
 @lru_cache(maxsize=256)
-def result_range(function: str, sides: tuple[TensorType | float, ...]) -> tuple[float, float]:
+def result_range(function: str, sides: tuple[TensorType | Number, ...]) -> tuple[float, float]:
     """Over every pair of values. For 16 bits a sample will do, as only their ends matter."""
     a, b = map(_real_values, sides)
     results = np.empty((a.size, b.size), np.float32)
@@ -119,9 +130,9 @@ def result_range(function: str, sides: tuple[TensorType | float, ...]) -> tuple[
     return float(results.min()), float(results.max())
 
 
-def _real_values(side: TensorType | float) -> Array:
+def _real_values(side: TensorType | Number) -> Array:
     if not isinstance(side, TensorType):
-        return np.array([side], np.float32)
+        return np.array([side.value], np.float32)
     codes = np.linspace(*LAYOUTS[side.dtype].codes, 256, dtype=np.float32)
     with np.errstate(over="ignore"):
         return np.asarray((codes - np.float32(side.zero_point)) * side.scale)

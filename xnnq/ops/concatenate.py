@@ -89,6 +89,9 @@ class Concatenate(Operator):
 
         return lower
 
+    def describe(self, inputs: Sequence[str]) -> list[str]:
+        return [*inputs, f"axis={self.axis}"]
+
     def quantized(self, scale: float, zero_point: int) -> Operator:
         return replace(self, output=self.output.with_parameters(scale, zero_point))
 

@@ -115,6 +115,9 @@ class FullyConnected(Operator):
 
         return lower
 
+    def describe(self, inputs: Sequence[str]) -> list[str]:
+        return [*inputs, *self.output.describe()]
+
     def role(self, index: int) -> str:
         return ("activation", "weights", "bias")[index]
 

@@ -38,6 +38,9 @@ class Lstm(Operator):
         weights = self.weights
         return 2 * 5 * weights.units * (weights.input_size + weights.output_size)
 
+    def describe(self, inputs: Sequence[str]) -> list[str]:
+        return [*inputs, repr(self.weights), f"time_major={self.time_major}"]
+
     def validate(self, inputs: Sequence[Operand]) -> None:
         x, hidden, cell = (operand.type for operand in inputs)
         require_dtype(_OP, "x", x, DType.qint8)

@@ -168,7 +168,11 @@ def _keep_weights(
 def _bias(op: str, name: str, bias: object, length: int) -> Array:
     if bias is None:
         bias = np.zeros(length, np.int32)
-    codes = as_integers(op, name, bias.codes if isinstance(bias, QTensor) else bias, np.int32)
+    if isinstance(bias, QTensor):
+        if bias.dtype != DType.qint32:
+            raise InvalidParameterError(f"{op}: {name} is {bias.dtype}, and must be int32 codes")
+        bias = bias.codes
+    codes = as_integers(op, name, bias, np.int32)
     if codes.shape != (length,):
         raise InvalidParameterError(f"{op}: {name} has shape {codes.shape}, and must be [{length}]")
     return frozen(codes)

@@ -26,6 +26,9 @@ class OutputOptions(NamedTuple):
     def type(self, op: str, dtype: DType | str, shape: Lengths) -> TensorType:
         return TensorType(dtype, shape, self.scale, self.zero_point, _op=op)
 
+    def describe(self) -> list[str]:
+        return [] if self.bounds == UNBOUNDED else [f"activation={self.bounds}"]
+
     def with_parameters(self, scale: float, zero_point: int) -> "OutputOptions":
         return self._replace(scale=scale, zero_point=zero_point)
 
@@ -42,7 +45,7 @@ def output_options(op: str, scale: object, zero_point: object, activation: Any) 
 
 def code_bounds(bounds: tuple[float, float], output: TensorType, rules: Rules) -> tuple[int, int]:
     """The least and the greatest code that an activation lets through."""
-    reals = np.array(bounds, np.float32)
+    reals = as_floats("activation", "its bounds", bounds)
     type = output.with_shape((2,))
     if rules.activation_bounds == "divide_offset_first":
         with np.errstate(all="ignore"):
@@ -58,9 +61,9 @@ def _activation_bounds(op: str, activation: Any) -> tuple[float, float]:
         if activation in _NAMED_BOUNDS:
             return _NAMED_BOUNDS[activation]
     else:
-        pair = as_floats(op, "activation", activation)
+        pair = as_floats(op, "activation", activation, np.float64)
         if pair.shape == (2,) and pair[0] <= pair[1]:
-            return float(pair[0]), float(pair[1])
+            return float(pair[0]) + 0, float(pair[1]) + 0  # which turns -0.0 into 0.0
     raise InvalidParameterError(
         f"{op}: activation is {activation!r}, and must be 'relu', 'relu6', "
         f"or (low, high) with low <= high"

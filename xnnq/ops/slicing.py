@@ -39,6 +39,15 @@ class Indexed(_Selection):
 
     name = "index"
 
+    def describe(self, inputs: Sequence[str]) -> list[str]:
+        entries = (
+            ":".join("" if part is None else str(part) for part in entry).removesuffix(":1")
+            if isinstance(entry, tuple)
+            else str(entry)
+            for entry in self.index
+        )
+        return [*inputs, f"[{', '.join(entries)}]"]
+
     def infer(self, inputs: Types) -> Types:
         return [indexed_type(inputs[0], self.index)]
 
@@ -53,6 +62,9 @@ class Slice(_Selection):
     sizes: tuple[int, ...]
 
     name = "slice"
+
+    def describe(self, inputs: Sequence[str]) -> list[str]:
+        return [*inputs, f"offsets={self.offsets}", f"sizes={self.sizes}"]
 
     def infer(self, inputs: Types) -> Types:
         spans = self._spans(inputs[0].shape)

@@ -14,7 +14,7 @@ from .._kernels.scheduler import run_step
 from ..arrays import Array, as_integer
 from ..errors import InvalidParameterError, UnsupportedError
 from .dtypes import BY_STORAGE
-from .types import TensorType
+from .types import TensorType, broadcast_scales
 
 # An integer, a slice's (start, stop, step), or None for a new axis. Unlike a slice, it hashes.
 Entry = int | tuple[int | None, int | None, int] | None
@@ -24,7 +24,7 @@ _OP = "index"
 
 
 class BadIndexError(InvalidParameterError, IndexError):
-    """Also an IndexError, which is what ends a loop over a tensor."""
+    """Also an IndexError, as in NumPy."""
 
 
 def is_basic(index: Any) -> bool:
@@ -38,8 +38,7 @@ def parse_index(index: Any, rank: int) -> Index:
     """With an entry for every axis."""
     if not is_basic(index):
         raise UnsupportedError(
-            f"{_OP}: the index is {index!r}, and a Value or a channelwise tensor takes only "
-            f"integers, slices, ... and None"
+            f"{_OP}: the index is {index!r}, and a Value takes only integers, slices, ... and None"
         )
     entries = _as_tuple(index)
     used = sum(entry is not None and entry is not ... for entry in entries)
@@ -89,12 +88,12 @@ def plan_index(shape: Sequence[int], itemsize: int, index: Index) -> list[Move]:
 
 def select(codes: Array, type: TensorType, index: Any) -> tuple[Array, TensorType]:
     """A copy of some codes, and its type."""
-    if type.axis is None and not is_basic(index):
+    if not is_basic(index):
         try:
             selected = np.array(codes[index])
         except (IndexError, TypeError, ValueError) as error:
             raise BadIndexError(f"{_OP}: {error}") from error
-        return selected, type.with_shape(selected.shape)
+        return selected, _gathered_type(type, index, selected.shape)
     result, moves = _planned(type, parse_index(index, codes.ndim))
     if not codes.flags.c_contiguous:  # making all of it dense could cost far more than the part
         return np.array(codes[index]), result
@@ -102,6 +101,24 @@ def select(codes: Array, type: TensorType, index: Any) -> tuple[Array, TensorTyp
     for move in moves:
         run_step(move.step, [codes], [selected])
     return selected, result
+
+
+def _gathered_type(type: TensorType, index: Any, shape: tuple[int, ...]) -> TensorType:
+    if type.axis is None:
+        return type.with_shape(shape)
+    scales = np.asarray(np.broadcast_to(broadcast_scales(type), type.shape)[index])
+    # The channels' axis keeps its place if it can.
+    for axis in sorted(range(len(shape)), key=lambda axis: axis != type.axis):
+        rows = np.moveaxis(scales, axis, 0).reshape(shape[axis], prod(shape) // (shape[axis] or 1))
+        if (rows == rows[:, :1]).all():
+            own = rows[:, 0] if rows.size else np.ones(shape[axis])
+            return TensorType(type.dtype, shape, own, type.zero_point, axis=axis)
+    if shape:
+        raise UnsupportedError(
+            f"{_OP}: the index {index!r} spreads the channels over several axes, and must keep "
+            f"them along 1"
+        )
+    return TensorType(BY_STORAGE[type.storage, "tensor"], (), scales, type.zero_point)
 
 
 @lru_cache(maxsize=128)

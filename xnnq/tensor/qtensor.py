@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NoReturn
 
@@ -159,6 +159,9 @@ class QTensor(Codes):
 
     def __getitem__(self, index: Any) -> QTensor:
         return _wrap(*select(self._codes, self._type, index))
+
+    def __iter__(self) -> Iterator[QTensor]:
+        return (self[index] for index in range(len(self)))
 
     def __len__(self) -> int:
         return len(self._codes)
