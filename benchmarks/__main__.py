@@ -3,10 +3,17 @@ import warnings
 
 import xnnq
 
-from . import elementwise, fixedpoint, models, moving, products
+from . import elementwise, fixedpoint, models, moving, products, weights
 from .harness import check, measure
 
-RACES = elementwise.RACES | moving.RACES | products.RACES | fixedpoint.RACES | models.RACES
+RACES = (
+    elementwise.RACES
+    | moving.RACES
+    | products.RACES
+    | weights.RACES
+    | fixedpoint.RACES
+    | models.RACES
+)
 
 
 def main() -> None:

@@ -46,7 +46,9 @@ def test_importing_loads_no_peer_and_no_slow_dependency():
     program = "import sys, xnnq; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "xnnq" in loaded
-    assert not {"tflite", "tqdm", "ai_edge_litert", "torch", "onnxruntime"} & set(loaded)
+    assert not {"tflite", "safetensors", "tqdm", "ai_edge_litert", "torch", "onnxruntime"} & set(
+        loaded
+    )
 
 
 def test_every_kernel_has_a_stub():

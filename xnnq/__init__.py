@@ -5,7 +5,7 @@ from ._kernels import cpu_variants
 from ._version import __version__
 from .analysis import Report, compare
 from .errors import FormatError, InvalidParameterError, UnsupportedError, XnnqError
-from .formats import load
+from .formats import load, load_tensors, save_tensors
 from .functional import (
     add,
     atan2,
@@ -72,6 +72,7 @@ __all__ = [
     "fully_connected",
     "get_num_threads",
     "load",
+    "load_tensors",
     "lstm",
     "maximum",
     "minimum",
@@ -81,6 +82,7 @@ __all__ = [
     "prelu",
     "quantize",
     "quantize_graph",
+    "save_tensors",
     "set_num_threads",
     "shift_left",
     "shift_right_arithmetic",

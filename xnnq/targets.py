@@ -84,7 +84,7 @@ _TFLITE = _REFERENCE._replace(
     lstm="tflite",
     unreproduced=frozenset(
         [("divide", dtype) for dtype in ("qint8", "quint8", "int32")]
-        + [("shift_right_arithmetic", "int32")]
+        + [("shift_right_arithmetic", "int32"), ("fully_connected", "dynamic")]
     ),
 )
 _TFLITE_OPTIMIZED = _TFLITE._replace(
@@ -109,6 +109,7 @@ TABLE: dict[str, Rules] = {
         quantize="reciprocal",
         ties="even",
         activation_bounds="divide_offset_first",
+        unreproduced=_TFLITE.unreproduced - {("fully_connected", "dynamic")},
         fallback=_TFLITE_OPTIMIZED,
     ),
 }

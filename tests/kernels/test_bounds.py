@@ -104,3 +104,25 @@ def test_copies(check, rng, width):
         return x[::-1, ::-1, :width]
 
     check(reverse, x)
+
+
+@pytest.mark.parametrize("length", LENGTHS)
+def test_packed_types(kernels, rng, length):
+    x = rng.standard_normal((5, length)).astype(np.float16)
+    for side in ("start", "end"):
+        for dtype, axis in (("qcint4", 0), ("qdint8", None), ("qpint8", None), ("qcint8", 0)):
+            options = {"axis": axis, "method": "minmax" if axis is None else "mse"}
+            expected = xnnq.quantize(x, dtype, **options)
+            out = (
+                np.zeros(expected.nbytes, np.uint8)
+                if dtype[2:] == "int4" or dtype == "qpint8"
+                else expected.codes.copy()
+            )
+            q = xnnq.quantize(fenced(x, side), dtype, out=fenced(out, side), **options)
+            same(xnnq.dequantize(q, out=fenced(np.float32(x), side)), expected.dequantize())
+            if axis == 0:
+                y = fenced(np.zeros((5, 5), np.float32), side)
+                same(
+                    xnnq.fully_connected(fenced(x, side), q, out=y),
+                    xnnq.fully_connected(x, expected),
+                )

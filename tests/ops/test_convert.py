@@ -173,7 +173,7 @@ def test_any_array_is_taken(rng, tmp_path):
 def test_nan_is_refused_or_stored_as_zero(kernels, position, target):
     x = np.ones(10000, np.float32)
     x[position] = np.nan
-    with refused("NaN", "allow_nan"):
+    with refused(f"nan at index [{position}]", "allow_nan"):
         xnnq.quantize(x, scale=1.0, zero_point=5, target=target)
     q = xnnq.quantize(x, scale=1.0, zero_point=5, target=target, allow_nan=True)
     same(q, np.where(np.isnan(x), 0, 6))

@@ -9,6 +9,8 @@ from .rounding import TIES, away, clamp, even, f32, multiply, quantize_multiplie
 RANGES = {
     "qint8": (-128, 127),
     "quint8": (0, 255),
+    "int4": (-8, 7),
+    "uint4": (0, 15),
     "qint16": (-32768, 32767),
     "qint32": (-(2**31), 2**31 - 128),
 }
@@ -71,3 +73,22 @@ def fully_connected(rows, weights, bias, qx, weight_scales, weight_zero_point, q
         return qy.saturate(scaled + qy.zero_point)
 
     return [[output(row, channel) for channel in range(len(weights))] for row in rows]
+
+
+def quantize_row(row, dtype):
+    """The codes, the scale and the zero point of one row of a dynamic type."""
+    low, high = min([0.0, *row]), max([0.0, *row])
+    factor = f32(255 / f32(high - low)) if high > low else 1.0
+    factor = factor if math.isfinite(factor) else 1.0
+    low, high = f32(low * factor), f32(high * factor)
+    if dtype == "qduint8":
+        zero_point, ends = even(-low), RANGES["quint8"]
+    else:
+        point = f32(-128 - low) if f32(-128 + low) + f32(127 + high) > 0 else f32(127 - high)
+        zero_point, ends = even(clamp(point, -128, 127)), RANGES["qint8"]
+    rounding = away if dtype == "qpint8" else even
+    return (
+        [clamp(rounding(f32(x * factor)) + zero_point, *ends) for x in row],
+        f32(1 / factor),
+        zero_point,
+    )

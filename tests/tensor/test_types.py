@@ -10,6 +10,10 @@ from ..support.checks import refused, unsupported
 
 
 def make(dtype, shape):
+    if dtype == "qbint4":
+        return TensorType(dtype, shape, np.ones(shape[0] * shape[1]), block_size=1)
+    if dtype.startswith("qd"):
+        return TensorType(dtype, shape, num_nonbatch_dims=0)
     if dtype.startswith("qc"):
         return TensorType(dtype, shape, np.ones(shape[0]), axis=0)
     return TensorType(dtype, shape, 1.0 if dtype.startswith("q") else None)
@@ -32,7 +36,7 @@ def test_recorded_sizes(golden):
     cases = [
         (dtype, shape[:rank], nbytes)
         for dtype, rank, shape, nbytes in rows
-        if dtype in DType.__members__ and (rank or dtype[:2] != "qc")
+        if (rank or dtype[:2] != "qc") and (rank == 2 or dtype != "qbint4")
     ]
     assert len(cases) > 20
     assert [make(dtype, shape).nbytes for dtype, shape, _ in cases] == [c[2] for c in cases]
@@ -55,6 +59,9 @@ def test_recorded_validation(golden):
     ]
     assert len(rows) > 100
     for dtype, zero_point, scale, per_tensor, channelwise in rows:
+        if dtype == "qbint4":  # which must have rank 2
+            assert status(dtype, (1, 32), [scale], zero_point) == per_tensor
+            continue
         # XNNPACK lets a channelwise type pass with one scale, and xnnq does not.
         assert status(dtype, (1,), scale, zero_point) == (2 if dtype[:2] == "qc" else per_tensor)
         assert status(dtype, (1,), [scale], zero_point, axis=0) == channelwise
@@ -118,3 +125,47 @@ def test_unsupported_types():
         TensorType("qint8", (1,), 0.5, block_size=32)
     with refused("(None, 2)"):
         _ = TensorType("fp32", (None, 2)).nbytes
+
+
+def test_recorded_dynamic_sizes(golden):
+    data = golden("shapes")
+    keys = "rank", "shape", "num_nonbatch_dims", "dynamic_param_bytes"
+    for rank, shape, row_axes, nbytes in zip(*(data[f"size.{key}"] for key in keys), strict=True):
+        type = TensorType("qdint8", shape[:rank], num_nonbatch_dims=row_axes)
+        assert type.dynamic_params_nbytes == nbytes
+    cases = data["qpint8_size.m_k_mr_kr_sr"]
+    sizes = [TensorType("qpint8", case[:2], packing=case[2:]).nbytes for case in cases]
+    assert sizes == data["qpint8_size.nbytes"].tolist()
+
+
+def test_sizes_of_the_packed_types():
+    assert TensorType("qcint4", (3, 5), [1, 1, 1], axis=0).nbytes == 8
+    assert TensorType("pfp32", (3, 5)).nbytes == 60
+    packed = TensorType("qpint8", (5, 33), packing=(4, 16, 2))
+    assert (packed.nbytes, packed.dynamic_params_nbytes) == (8 * 72, 0)
+    blocks = TensorType("qbint4", (2, 64), np.full((2, 2), 1.001))
+    assert (blocks.axis, blocks.block_size, blocks.zero_point, blocks.scale[0, 0]) == (0, 32, 8, 1)
+    for type in (packed, blocks, TensorType("qduint8", (2, 3, 4), num_nonbatch_dims=2)):
+        assert pickle.loads(pickle.dumps(type)) == type
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "words"),
+    [
+        (("qbint4", (2, 64), [1] * 4), {"block_size": 0}, ["block_size is 0"]),
+        (("qbint4", (2, 40), [1] * 2), {}, ["block_size is 32", "40"]),
+        (("qbint4", (1, 2, 32), [1] * 2), {}, ["(1, 2, 32)", "2 known"]),
+        (("qbint4", (2, 64), [1] * 3), {}, ["(3,)", "(2, 2)"]),
+        (("qbint4", (2, 64), [1, 1, 0, 1]), {}, ["block 2", "2**-126"]),
+        (("qbint4", (1, 32), np.uint16([0x3F80])), {}, ["uint16", "bfloat16"]),
+        (("qbint4", (1, 32), [1], 16), {}, ["16", "0 to 15"]),
+        (("qbint4", (1, 32), [1]), {"axis": 1}, ["axis is 1"]),
+        (("qdint8", (2,)), {"num_nonbatch_dims": 2}, ["is 2", "0 to 1"]),
+        (("qpint8", ()), {}, ["rank of at least 1"]),
+        (("qpint8", (2,)), {"packing": (1, 24, 2)}, ["(1, 24, 2)", "divides 32"]),
+        (("qpint8", (2**40, 2**40)), {}, ["2**63"]),
+    ],
+)
+def test_invalid_packed_types(arguments, options, words):
+    with refused(*words):
+        TensorType(*arguments, **options)

@@ -19,14 +19,18 @@ if TYPE_CHECKING:
     from . import binary_int32 as binary_int32
     from . import binary_real as binary_real
     from . import convert as convert
+    from . import dynamic as dynamic
     from . import estimates as estimates
     from . import lanewise as lanewise
     from . import logarithms as logarithms
     from . import lstm as lstm
     from . import multiplier as multiplier
+    from . import nibbles as nibbles
     from . import normalization as normalization
+    from . import product_dynamic as product_dynamic
     from . import product_float as product_float
     from . import product_int8 as product_int8
+    from . import ranges as ranges
     from . import shuffle as shuffle
 
 variant: str

@@ -9,6 +9,7 @@ class Quantize(Elementwise):
     def __init__(
         self,
         loops: Loops,
+        format: str,
         dtype: np.dtype[Any],
         form: str,
         ties_away: bool,

@@ -4,6 +4,7 @@ from libc.stdint cimport int32_t
 from .blocks cimport load_codes, prefetch_block, store_block
 from .codes cimport INT8, INT16, INT32, UINT8, Rule, Storage, rule_named, storage_of
 from .elementwise cimport Elementwise
+from .floats cimport FP32, Format, format_named, load_reals
 from .rounding cimport rescale_fixed, round_nearest
 from .simd cimport (
     BLOCK, LANES, any_least_i16, any_nan, any_nonzero, is_nan, load_f32, max_f32, max_i32, min_f32,
@@ -23,10 +24,11 @@ cdef struct Quantizer:
     float low, high  # the bounds of the value that is rounded
     bint allow_nan, ties_away
     Storage storage
+    Format format
 
 
 cdef inline bint quantize_block(
-    const float* x, const float* factors, Py_ssize_t factor_step, char* codes, Py_ssize_t i,
+    const char* x, const float* factors, Py_ssize_t factor_step, char* codes, Py_ssize_t i,
     Quantizer q, Form form, bint ties_away,
 ) noexcept nogil:
     cdef vf32 reals[4]
@@ -34,7 +36,7 @@ cdef inline bint quantize_block(
     cdef vf32 factor, scaled
     cdef int v
     for v in range(4):
-        reals[v] = load_f32(x + i + v * LANES)
+        reals[v] = load_reals(x, i + v * LANES, q.format)
         factor = load_f32(factors + i + v * LANES) if factor_step else splat_f32(factors[0])
         scaled = reals[v] / factor if form == DIVIDE else reals[v] * factor
         # Rounding and narrowing saturate by themselves at the low end, but a sum would wrap.
@@ -54,7 +56,7 @@ cdef inline bint quantize_block(
 
 
 cdef inline bint quantize_run(
-    const float* x, const float* factors, Py_ssize_t factor_step, char* codes, Py_ssize_t count,
+    const char* x, const float* factors, Py_ssize_t factor_step, char* codes, Py_ssize_t count,
     Quantizer q, Form form, bint ties_away,
 ) noexcept nogil:
     cdef Py_ssize_t i = 0
@@ -66,7 +68,7 @@ cdef inline bint quantize_run(
 
 
 cdef bint quantize(
-    const float* x, const float* factors, Py_ssize_t factor_step, char* codes, Py_ssize_t count,
+    const char* x, const float* factors, Py_ssize_t factor_step, char* codes, Py_ssize_t count,
     Quantizer q, Form form,
 ) noexcept nogil:
     if form == OFFSET_FIRST:
@@ -77,7 +79,8 @@ cdef bint quantize(
 
 
 cdef inline Py_ssize_t quantize_ordinary(
-    const float* x, float factor, char* codes, Py_ssize_t count, Quantizer q, Form form
+    const char* x, float factor, char* codes, Py_ssize_t count, Quantizer q, Form form,
+    Format format,
 ) noexcept nogil:
     # To bytes, with one scale. Returns where it stopped: at a block that it cannot vouch for.
     # DIVIDE stands for any rule that rounds a value near x * factor: if products with a slightly
@@ -94,10 +97,10 @@ cdef inline Py_ssize_t quantize_ordinary(
     cdef Py_ssize_t i = 0
     cdef int v
     while i < count:
-        prefetch_block(x + i, sizeof(float))
+        prefetch_block(x + i * (4 if format == FP32 else 2), 4 if format == FP32 else 2)
         doubt = splat_i32(0)
         for v in range(4):
-            reals = load_f32(x + i + v * LANES)
+            reals = load_reals(x, i + v * LANES, format)
             if form == OFFSET_FIRST:
                 block[v] = round_or_flag(reals * lower + splat_f32(q.zero_point))
             else:
@@ -113,16 +116,25 @@ cdef inline Py_ssize_t quantize_ordinary(
     return i
 
 
+cdef inline Py_ssize_t in_any_format(
+    const char* x, float factor, char* codes, Py_ssize_t count, Quantizer q, Form form
+) noexcept nogil:
+    if q.format == FP32:
+        return quantize_ordinary(x, factor, codes, count, q, form, FP32)
+    return quantize_ordinary(x, factor, codes, count, q, form, q.format)
+
+
 cdef class Quantize(Elementwise):
-    """Operands: float32 values, float32 factors (see Form), codes. Refuses NaN unless allowed."""
+    """Operands: real values, float32 factors (see Form), codes. Refuses NaN unless allowed."""
 
     cdef Quantizer quantizer
     cdef Form form
 
     def __init__(
-        self, loops, dtype, str form, bint ties_away, int32_t zero_point, bint allow_nan
+        self, loops, str format, dtype, str form, bint ties_away, int32_t zero_point, bint allow_nan
     ):
-        super().__init__(loops, (4, 4, dtype.itemsize), scalars=loops.input_sizes[1] == 1)
+        itemsizes = 4 if format == "fp32" else 2, 4, dtype.itemsize
+        super().__init__(loops, itemsizes, scalars=loops.input_sizes[1] == 1)
         self.form = <Form><int>("offset_first", "reciprocal", "divide").index(form)
         # Any bound past the type's range will do, since narrowing saturates. For int32, whose zero
         # point is 0, the bounds are the last floats that fit.
@@ -133,10 +145,12 @@ cdef class Quantize(Elementwise):
             allow_nan=allow_nan,
             ties_away=ties_away,
             storage=storage_of(dtype),
+            format=format_named(format),
         )
 
     cdef bint apply(self, char** inputs, char** outputs, Py_ssize_t count) noexcept nogil:
-        cdef const float* x = <const float*>inputs[0]
+        cdef const char* x = inputs[0]
+        cdef Py_ssize_t step = self.steps[0]
         cdef const float* factors = <const float*>inputs[1]
         cdef Quantizer q = self.quantizer
         cdef Py_ssize_t done = 0
@@ -145,27 +159,29 @@ cdef class Quantize(Elementwise):
         if not self.reads_scalars or q.storage not in (INT8, UINT8):
             return quantize(x, factors, not self.reads_scalars, outputs[0], count, q, self.form)
         while done < count:
-            ordinary = self.apply_to_ordinary(x + done, factors[0], outputs[0] + done, count - done)
+            ordinary = self.apply_to_ordinary(
+                x + done * step, factors[0], outputs[0] + done, count - done
+            )
             done += ordinary
             # One block while stops are rare, and ever more when they come at once.
             careful = min(BLOCK if ordinary >= 4 * BLOCK else 2 * careful, count - done)
-            if quantize(x + done, factors, 0, outputs[0] + done, careful, q, self.form):
+            if quantize(x + done * step, factors, 0, outputs[0] + done, careful, q, self.form):
                 return True
             done += careful
         return False
 
     cdef Py_ssize_t apply_to_ordinary(
-        self, const float* x, float factor, char* codes, Py_ssize_t count
+        self, const char* x, float factor, char* codes, Py_ssize_t count
     ) noexcept nogil:
         cdef Quantizer q = self.quantizer
         if self.form == DIVIDE:
             # A subnormal reciprocal would be too coarse.
-            return quantize_ordinary(x, 1 / factor, codes, count if factor < 1e37 else 0, q, DIVIDE)
+            return in_any_format(x, 1 / factor, codes, count if factor < 1e37 else 0, q, DIVIDE)
         if q.ties_away:
             return 0
         if self.form == OFFSET_FIRST:
-            return quantize_ordinary(x, factor, codes, count, q, OFFSET_FIRST)
-        return quantize_ordinary(x, factor, codes, count, q, RECIPROCAL)
+            return in_any_format(x, factor, codes, count, q, OFFSET_FIRST)
+        return in_any_format(x, factor, codes, count, q, RECIPROCAL)
 
 
 cdef inline void dequantize(

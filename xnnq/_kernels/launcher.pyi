@@ -15,7 +15,7 @@ class Launcher:
         outputs: Sequence[Any],
         refusals: Sequence[str],
         tensor_class: type[Codes],
-        snapshots: dict[int, bytes],
+        snapshots: dict[int, Any],
     ) -> None: ...
     def launch(
         self,

@@ -43,7 +43,8 @@ cdef class Slot:
     cdef Py_ssize_t itemsize
 
     def __init__(self, type, tensor_class):
-        self.type, self.key, self.shape, self.storage = type, type._key, type.shape, type.storage
+        self.type, self.key = type, type._key
+        self.shape, self.storage = type.buffer_shape, type.storage
         self.itemsize = self.storage.itemsize
         self.tensor_class = tensor_class if type.is_quantized else None
 
@@ -66,7 +67,8 @@ cdef class Slot:
 cdef class Launcher:
     """Runs a program whose buffers are the inputs, a state, the outputs, and the rest.
 
-    `snapshots` maps an input's position to the bytes that the program was prepared from.
+    `snapshots` maps an input's position to the bytes that the program was prepared from, or to the
+    array itself if nobody can write to it.
     """
 
     cdef object program
@@ -100,7 +102,7 @@ cdef class Launcher:
             if read.start < written.end and written.start < read.end:
                 return None
             snapshot = self.snapshots[position]
-            if snapshot is not None and has_changed(snapshot, read):
+            if snapshot is not None and snapshot is not array and has_changed(snapshot, read):
                 return None
             buffers.append(array)
         for position in range(len(results), len(self.outputs)):
@@ -114,7 +116,9 @@ cdef class Launcher:
         return results
 
 
-cdef bint has_changed(bytes snapshot, Extent now) noexcept:
+cdef bint has_changed(snapshot, Extent now) except -1:
+    if not isinstance(snapshot, bytes):
+        return True
     cdef size_t nbytes = len(snapshot)
     return nbytes != now.end - now.start or memcmp(<char*>snapshot, <char*>now.start, nbytes) != 0
 

@@ -162,3 +162,9 @@ cdef extern from "<simd/vector.h>" nogil:
     vi32 load_dot_weights(const void* p)  # reads DOT_DEPTH bytes for each lane
     vi32 dot(vi32 sum, vi32 inputs, vi32 weights)
     vf32 multiply_add(vf32 sum, vf32 a, vf32 b)  # fused where the CPU can: not for exact rules
+
+    # In each lane, four products of a nibble and a signed byte. At most eight dots may add to one
+    # sum, which only nibble_total can read.
+    vi8 high_nibbles(vi8 x)
+    vi32 nibble_dot(vi32 sum, vi8 nibbles, vi32 inputs)
+    vi32 nibble_total(vi32 sum)

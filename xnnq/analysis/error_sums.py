@@ -21,10 +21,10 @@ class ErrorSums:
         a, b = (np.asarray(array, np.float64).ravel() for array in (reference, candidate))
         error = a - b
         self.count += a.size
-        self.reference_energy += float(a @ a)
-        self.candidate_energy += float(b @ b)
-        self.error_energy += float(error @ error)
-        self.product += float(a @ b)
+        self.reference_energy += _dot(a, a)
+        self.candidate_energy += _dot(b, b)
+        self.error_energy += _dot(error, error)
+        self.product += _dot(a, b)
         self.largest_error = max(self.largest_error, float(np.abs(error).max(initial=0)))
 
     def metrics(self) -> dict[str, float]:
@@ -42,3 +42,8 @@ class ErrorSums:
         if self.reference_energy == 0:
             return -math.inf
         return 10 * math.log10(self.reference_energy / self.error_energy)
+
+
+def _dot(a: Array, b: Array) -> float:
+    # Not BLAS, whose threads would go on spinning beside the kernels'.
+    return float(np.einsum("i,i", a, b))

@@ -1,5 +1,6 @@
-"""Model files."""
+"""Model files and checkpoints."""
 
+from .checkpoints import load_tensors, save_tensors
 from .tflite_import import load
 
-__all__ = ["load"]
+__all__ = ["load", "load_tensors", "save_tensors"]

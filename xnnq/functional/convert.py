@@ -5,19 +5,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Array, as_floats
+from ..arrays import BFLOAT16, Array, as_array, as_floats, destination, first_where, require_choice
 from ..errors import InvalidParameterError
 from ..graph import Value
 from ..graph.eager import replay
 from ..ops.convert import Dequantize, Quantize
 from ..targets import TargetLike
 from ..tensor import DType, QTensor, TensorType, as_dtype
-from ..tensor.choosing import choose_parameters, data_range, require_method, require_symmetry
-from ..tensor.dtypes import QUANTIZED
-from ..tensor.types import checked_axis, refuse_options, require_axis_to_suit
+from ..tensor.checks import (
+    DEFAULT_PACKING,
+    checked_axis,
+    checked_block_size,
+    refuse_options,
+    require_axis_to_suit,
+)
+from ..tensor.choosing import require_symmetry
+from ..tensor.dtypes import DYNAMIC, QUANTIZED
+from ..tensor.methods import METHODS, choose_from_data
 from .dispatch import TensorLike, apply, as_argument
-
-_DEFAULT_PACKING = (1, 16, 2)
 
 
 def quantize(
@@ -29,7 +34,7 @@ def quantize(
     axis: int | None = None,
     block_size: int | None = None,
     num_nonbatch_dims: int = 1,
-    packing: tuple[int, int, int] = _DEFAULT_PACKING,
+    packing: tuple[int, int, int] = DEFAULT_PACKING,
     symmetric: bool | None = None,
     method: str = "minmax",
     allow_nan: bool = False,
@@ -39,32 +44,44 @@ def quantize(
 ) -> Any:
     """Round real values to a QTensor, or requantize a QTensor.
 
-    Without `scale`, the parameters are chosen to cover the data and to hold zero exactly. With it,
+    Without `scale`, the parameters are chosen by `method`, and hold zero exactly. With it,
     values out of range saturate, and NaN is refused unless `allow_nan` stores it as 0. Channelwise
     types need `axis`.
     """
     op = "quantize"
     layout = axis, block_size, num_nonbatch_dims, packing
     call = (op, dtype, scale, zero_point, layout, symmetric, method, allow_nan, target), (x,)
-    if results := replay(*call, out):
+    if (out is None or scale is not None) and (results := replay(*call, out)):
         return results[0]
     dtype = as_dtype(op, dtype, QUANTIZED)
-    require_method(op, method)
-    refuse_options(
-        op,
-        dtype,
-        block_size=block_size,
-        num_nonbatch_dims=None if np.array_equal(num_nonbatch_dims, 1) else num_nonbatch_dims,
-        packing=None if np.array_equal(packing, _DEFAULT_PACKING) else packing,
-    )
-    source = x if isinstance(x, Value | QTensor) else as_floats(op, "x", x)
-    is_chosen = scale is None
+    require_choice(op, "method", method, METHODS)
+    source = x if isinstance(x, Value | QTensor) else _as_reals(x)
+    options: dict[str, Any] = {
+        "axis": axis,
+        "block_size": block_size,
+        "num_nonbatch_dims": None if np.array_equal(num_nonbatch_dims, 1) else num_nonbatch_dims,
+        "packing": None if np.array_equal(packing, DEFAULT_PACKING) else packing,
+    }
+    is_chosen = scale is None and dtype not in DYNAMIC
     if is_chosen:
-        scale, zero_point = _choose(source, dtype, axis, symmetric, zero_point)
-    type = TensorType(dtype, source.shape, scale, zero_point, axis=axis, _op=op)
+        scale, zero_point = _choose(source, dtype, method, options, symmetric, zero_point)
+    elif dtype in DYNAMIC:
+        refuse_options(
+            op, dtype, symmetric=symmetric or None, method=None if method == "minmax" else method
+        )
+    type = TensorType(dtype, source.shape, scale, zero_point, **options, _op=op)
     require_symmetry(op, dtype, symmetric, type.zero_point)
     operator = Quantize(type, bool(allow_nan))
-    return apply(operator, [source], target, out, name, None if is_chosen else call)[0]
+    if dtype in (DType.qdint8, DType.qduint8) and out is not None and not isinstance(x, Value):
+        return _deliver_codes(apply(operator, [source], target, None, name)[0], out)
+    try:
+        return apply(operator, [source], target, out, name, None if is_chosen else call, is_chosen)[
+            0
+        ]
+    except InvalidParameterError:
+        if isinstance(source, np.ndarray) and not allow_nan:
+            _name_the_culprit(source, dtype)
+        raise
 
 
 def dequantize(
@@ -82,10 +99,16 @@ def dequantize(
     return results[0]
 
 
+def _as_reals(x: object) -> Array:
+    array = as_array("quantize", "x", x)
+    return array if array.dtype in (np.float16, BFLOAT16) else as_floats("quantize", "x", x)
+
+
 def _choose(
     x: Array | QTensor | Value,
     dtype: DType,
-    axis: int | None,
+    method: str,
+    options: dict[str, Any],
     symmetric: bool | None,
     zero_point: object,
 ) -> tuple[Any, int]:
@@ -95,7 +118,29 @@ def _choose(
             f"{op}: scale is None, and must be given for {x!r}, whose data is not known yet; "
             f"calibrate and quantize_graph choose scales for a whole graph"
         )
-    axis = None if axis is None else checked_axis(op, axis, x.shape)
+    axis = None if options["axis"] is None else checked_axis(op, options["axis"], x.shape)
     require_axis_to_suit(op, dtype, axis)
-    low, high = data_range(op, "x", x.dequantize() if isinstance(x, QTensor) else x, axis)
-    return choose_parameters(op, dtype, low, high, symmetric=symmetric, zero_point=zero_point)
+    block_size = (
+        checked_block_size(op, options["block_size"], x.shape) if dtype == DType.qbint4 else None
+    )
+    reals = x.dequantize() if isinstance(x, QTensor) else x
+    return choose_from_data(
+        op, reals, dtype, method, axis, block_size, symmetric=symmetric, zero_point=zero_point
+    )
+
+
+def _deliver_codes(q: QTensor, out: Array) -> QTensor:
+    """A dynamic tensor keeps its codes beside its parameters, so `out` gets a copy."""
+    codes = q.codes
+    destination("quantize", out, codes.shape, codes.dtype, [])
+    out[...] = codes
+    return q
+
+
+def _name_the_culprit(x: Array, dtype: DType) -> None:
+    wrong = ~np.isfinite(x) if dtype in DYNAMIC else np.isnan(x)
+    if wrong.any():
+        way_out = "a row must be finite" if dtype in DYNAMIC else "allow_nan=True stores NaN as 0"
+        raise InvalidParameterError(
+            f"quantize: x holds {first_where(x, wrong)}, which no code stands for; {way_out}"
+        ) from None

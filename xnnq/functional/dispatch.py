@@ -48,6 +48,7 @@ def apply(
     out: Array | None,
     name: str | None,
     call: RawCall | None = None,
+    is_one_off: bool = False,
 ) -> Sequence[Any]:
     for argument in arguments:
         if isinstance(argument, Value) and argument._graph is not None:
@@ -59,4 +60,4 @@ def apply(
             if out is not None:
                 raise InvalidParameterError(f"{operator.name}: out must be left out beside a Value")
             return argument._graph._add_node(operator, arguments, name)
-    return compute(operator, arguments, rules_of(target), out, call)
+    return compute(operator, arguments, rules_of(target), out, call, is_one_off)

@@ -52,10 +52,12 @@ def compute(
     rules: Rules,
     out: Array | None = None,
     call: RawCall | None = None,
+    is_one_off: bool = False,
 ) -> list[Tensor]:
     """The operator's outputs. `out` takes the first one's elements.
 
-    Give `call` if it alone decides the operator, so that `replay` can repeat it.
+    Give `call` if it alone decides the operator, so that `replay` can repeat it. The plan of a
+    one-off is not kept.
     """
     types, arrays = tuple(map(type_of, tensors)), tuple(map(data_of, tensors))
     prepared = {i: arrays[i] for i in operator.prepared_inputs if i < len(arrays)}
@@ -65,7 +67,7 @@ def compute(
     results = entry and _run(operator, entry, arrays, out)
     if entry is None or results is None:  # new, or its weights were written to since
         entry = _make_entry(operator, types, prepared, rules)
-        _remember(key, entry)
+        _remember(None if is_one_off else key, entry)
         results = _run(operator, entry, arrays, out)
     if results is None:
         raise InvalidParameterError(f"{operator.name}: the weights changed during the call")
@@ -78,7 +80,7 @@ def _run(
     operator: Operator, entry: _Entry, arrays: tuple[Array, ...], out: Array | None
 ) -> list[Tensor] | None:
     type = entry.first_output
-    written = destination(operator.name, out, type.shape, type.storage, arrays)
+    written = destination(operator.name, out, type.buffer_shape, type.storage, arrays)
     results = entry.launcher.launch(arrays, written, _NO_STATE, _workspace(entry), 0)
     if results is not None:
         first = deliver(written, out)
@@ -95,17 +97,22 @@ def _workspace(entry: _Entry) -> list[Array]:
 def _make_entry(
     operator: Operator, types: tuple[TensorType, ...], prepared: dict[int, Array], rules: Rules
 ) -> _Entry:
-    snapshots = {index: array.tobytes() for index, array in prepared.items()}
+    # Packed bytes that own their memory were made by xnnq, and nobody else can write to them.
+    snapshots: dict[int, Any] = {
+        index: array if types[index].is_packed and array.base is None else array.tobytes()
+        for index, array in prepared.items()
+    }
     arguments = [Value(None, "", type, "external") for type in types]
     inputs = list(arguments)
     for index, snapshot in snapshots.items():
-        data = np.frombuffer(snapshot, types[index].storage).reshape(types[index].shape)
+        data = np.frombuffer(snapshot, types[index].storage).reshape(types[index].buffer_shape)
         inputs[index] = Value(None, "", types[index], "static", data)
     operator.validate(operands_of(inputs))
     outputs = tuple(Value(None, "", type) for type in operator.infer(types))
     planner = Planner([Node(operator, tuple(inputs), outputs)], arguments, outputs, rules)
     plan = planner.plan([type.shape for type in types])
     nbytes = operator.held_nbytes + 2 * sum(map(len, snapshots.values()))  # they are packed too
+    nbytes += 4 * sum(t.scale.nbytes for t in (*types, outputs[0].type) if t.axis is not None)
     return _Entry(plan.launcher(0, snapshots), outputs[0].type, plan.workspace_nbytes, nbytes)
 
 

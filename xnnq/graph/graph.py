@@ -8,10 +8,11 @@ from itertools import count
 from numpy.typing import ArrayLike
 
 from ..arrays import frozen
-from ..errors import InvalidParameterError
+from ..errors import InvalidParameterError, UnsupportedError
 from ..ops.base import Operand, Operator
 from ..targets import Target, TargetLike, as_target
 from ..tensor import DType, QTensor, Tensor, TensorType, as_tensor, data_of, type_of
+from ..tensor.dtypes import DYNAMIC
 from ..tensor.types import same_quantization, shapes_fit
 from .runtime import MAX_WORKSPACE, Runtime
 from .values import Node, Value, naming_node, operands_of
@@ -62,6 +63,10 @@ class Graph:
         """Declare an input. A length of None is taken from the data of each run."""
         self._require_new("input", name)
         type = TensorType(dtype, shape, scale, zero_point, axis=axis, _op=f"input {name!r}")
+        if type.is_packed:
+            raise UnsupportedError(
+                f"input {name!r}: the dtype is {type.dtype}, and must not be packed or dynamic"
+            )
         self._inputs[name] = self._values[name] = Value(self, name, type, "external")
         return self._inputs[name]
 
@@ -97,6 +102,10 @@ class Graph:
         """Have each run return `value` under `name`."""
         _require_name("output", name)
         self._require_own("output", value)
+        if value.dtype in DYNAMIC:
+            raise UnsupportedError(
+                f"output {name!r}: the dtype is {value.dtype}, and must not be a dynamic one"
+            )
         if name in self._outputs:
             raise InvalidParameterError(f"output: the name {name!r} is taken, and must be unique")
         self._outputs[name] = value

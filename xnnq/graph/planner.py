@@ -1,7 +1,7 @@
 """From nodes to a program: infer the shapes, lower to steps, and give every operand a place."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class Plan(NamedTuple):
     workspace_nbytes: int
     refusals: list[str]  # by step
 
-    def launcher(self, states: int = 0, snapshots: dict[int, bytes] | None = None) -> Launcher:
+    def launcher(self, states: int = 0, snapshots: dict[int, Any] | None = None) -> Launcher:
         """The last `states` inputs and outputs are buffers that the caller keeps."""
         inputs, outputs = (t[: len(t) - states] for t in (self.input_types, self.output_types))
         return Launcher(self.program, inputs, outputs, self.refusals, QTensor, snapshots or {})
@@ -91,7 +91,7 @@ class _Layout:
     def add_node(self, node: Node, outputs: Sequence[TensorType], calls: Sequence[Call]) -> None:
         temporaries = [p for call in calls for p in call.operands if isinstance(p, Temporary)]
         for value, type in zip(node.outputs, outputs, strict=True):
-            self._allocate(value, type.nbytes)
+            self._allocate(value, type.buffer_nbytes)
         for temporary in temporaries:
             self._allocate(temporary, temporary.nbytes)
         for call in calls:
@@ -115,7 +115,7 @@ class _Layout:
         for index, (value, type) in enumerate(zip(self._outputs, output_types, strict=True)):
             source, buffer = self._locate(value), (self._input_count + index, 0)
             if source != buffer:  # an input, a constant, or a value that is returned twice
-                self._steps.append((Copy(type.nbytes), [source, buffer]))
+                self._steps.append((Copy(type.buffer_nbytes), [source, buffer]))
         program = Program(self._steps, self._input_count, len(self._outputs) + 1)
         return Plan(program, input_types, output_types, self._arena.nbytes, self._refusals)
 

@@ -56,7 +56,9 @@ class Runtime:
         self._workspace = aligned_empty((0,))
         self._lock = threading.Lock()
         # A run reads one copy of the state and writes the other, so a refused run changes nothing.
-        self._next_state = [np.empty(state.shape, state.type.storage) for state in self._states]
+        self._next_state = [
+            np.empty(state.type.buffer_shape, state.type.storage) for state in self._states
+        ]
         self._state: list[Array] = []
         self.reset()
         shapes = tuple(value.shape for value in self._inputs)

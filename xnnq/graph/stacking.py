@@ -8,6 +8,7 @@ from .._kernels.cases import Cases
 from .._kernels.scheduler import run_step
 from ..arrays import Array, require_rank
 from ..errors import InvalidParameterError
+from ..ops.base import require_unpacked
 from ..targets import Rules
 from ..tensor import Tensor, TensorType, tensor_from
 from .feeding import require_shape, stored_elements
@@ -42,6 +43,7 @@ def run_cases(
 
 
 def _stacked(op: str, type: TensorType, count: int | None) -> TensorType:
+    require_unpacked(op, type)
     require_rank(op, f"a stack of {type}", len(type.shape) + 1)
     axis = None if type.axis is None else type.axis + 1
     return TensorType(type.dtype, (count, *type.shape), type.scale, type.zero_point, axis=axis)

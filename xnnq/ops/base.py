@@ -95,3 +95,8 @@ def require_dtype(op: str, name: str, type: TensorType, *supported: DType) -> No
         raise UnsupportedError(
             f"{op}: {name} is {type.dtype}, and must be {' or '.join(supported)}"
         )
+
+
+def require_unpacked(op: str, type: TensorType) -> None:
+    if type.is_packed:
+        raise UnsupportedError(f"{op}: the dtype is {type.dtype}, and must not be 4-bit or dynamic")

@@ -15,9 +15,9 @@ from .._kernels.scheduler import Step, run_step
 from ..arrays import Array
 from ..targets import Rules
 from ..tensor import DType, TensorType
+from ..tensor.checks import MIN_SCALE
 from ..tensor.choosing import choose_parameters
 from ..tensor.dtypes import LAYOUTS
-from ..tensor.types import MIN_SCALE
 from .base import Input
 from .convert import quantize_now
 from .output import code_bounds

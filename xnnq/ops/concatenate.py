@@ -10,8 +10,20 @@ from .._kernels.copies import Source, plan_copies
 from ..errors import InvalidParameterError
 from ..targets import Rules
 from ..tensor import TensorType
-from ..tensor.types import Lengths, checked_axis, same_quantization, shapes_fit
-from .base import Call, Input, Lowering, Operand, Operator, Output, Place, Temporary, Types
+from ..tensor.checks import checked_axis
+from ..tensor.types import Lengths, same_quantization, shapes_fit
+from .base import (
+    Call,
+    Input,
+    Lowering,
+    Operand,
+    Operator,
+    Output,
+    Place,
+    Temporary,
+    Types,
+    require_unpacked,
+)
 from .convert import Quantize
 from .output import OutputOptions
 
@@ -29,6 +41,7 @@ class Concatenate(Operator):
     def validate(self, inputs: Sequence[Operand]) -> None:
         first = inputs[0].type
         axis = checked_axis(_OP, self.axis, first.shape)
+        require_unpacked(_OP, first)
         for index, (type, _) in enumerate(inputs):
             if type.dtype != first.dtype:
                 raise InvalidParameterError(

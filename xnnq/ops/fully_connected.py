@@ -50,15 +50,7 @@ class FullyConnected(Operator):
             DType.quint8: [DType.quint8, DType.qint8, DType.qcint8],
         }
         require_dtype(op, f"beside a {x.dtype} x, the dtype of weights", weights, *allowed[x.dtype])
-        if len(weights.shape) != 2 or None in weights.shape:
-            raise InvalidParameterError(
-                f"{op}: weights have shape {weights.shape}, and must be [out, in]"
-            )
-        if weights.axis not in (None, 0):
-            raise InvalidParameterError(
-                f"{op}: weights have their scales along axis {weights.axis}, and must have them "
-                f"along the output channels, axis 0"
-            )
+        self.require_matrix(weights)
         if x.is_quantized:
             if self.output.scale is None:
                 raise InvalidParameterError(
@@ -67,6 +59,20 @@ class FullyConnected(Operator):
             accumulator_ratios(op, x, weights, self.output.scale)
         if len(inputs) > 2:
             validate_bias(op, inputs[2], x, weights, weights.shape[0])
+
+    def require_matrix(self, weights: TensorType) -> None:
+        if len(weights.shape) != 2 or None in weights.shape:
+            raise InvalidParameterError(
+                f"{self.name}: weights have shape {weights.shape}, and must be [out, in]"
+            )
+        if weights.axis not in (None, 0):
+            raise InvalidParameterError(
+                f"{self.name}: weights have their scales along axis {weights.axis}, and must "
+                f"have them along the output channels, axis 0"
+            )
+
+    def output_dtype(self, x: TensorType) -> DType:
+        return x.dtype
 
     def infer(self, inputs: Types) -> Types:
         x = inputs[0]
@@ -86,7 +92,7 @@ class FullyConnected(Operator):
             )
         else:
             rows = x.shape[:-1]
-        return [self.output.type(self.name, x.dtype, (*rows, channels))]
+        return [self.output.type(self.name, self.output_dtype(x), (*rows, channels))]
 
     def create(self, inputs: Sequence[Operand], outputs: Types, rules: Rules) -> Lowering:
         x, weights = inputs[0].type, inputs[1]

@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Array, as_floats, as_integers, frozen
 from ..errors import InvalidParameterError
 from ..tensor import DType, QTensor
-from ..tensor.types import checked_single_scale, checked_zero_point
+from ..tensor.checks import checked_single_scale, checked_zero_point
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,7 +9,8 @@ from ..arrays import as_floats, as_integer
 from ..errors import InvalidParameterError
 from ..targets import Rules
 from ..tensor import DType, TensorType
-from ..tensor.types import Lengths, checked_single_scale
+from ..tensor.checks import checked_single_scale
+from ..tensor.types import Lengths
 from .convert import quantize_now
 
 Activation = str | tuple[float, float] | None

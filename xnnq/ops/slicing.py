@@ -9,7 +9,7 @@ from ..errors import InvalidParameterError
 from ..targets import Rules
 from ..tensor.indexing import Index, indexed_type, plan_index
 from ..tensor.types import Lengths
-from .base import Call, Input, Lowering, Operand, Operator, Output, Types
+from .base import Call, Input, Lowering, Operand, Operator, Output, Types, require_unpacked
 
 
 class Span(NamedTuple):
@@ -27,7 +27,7 @@ class Span(NamedTuple):
 
 class _Selection(Operator):
     def validate(self, inputs: Sequence[Operand]) -> None:
-        """Any type will do."""
+        require_unpacked(self.name, inputs[0].type)
 
     def quantized(self, scale: float, zero_point: int) -> Operator:
         return self  # the codes keep their parameters

@@ -12,7 +12,8 @@ from ..graph.names import UniqueNames
 from ..graph.values import constant_data, naming_node
 from ..ops.bias import bias_codes
 from ..tensor import DType, QTensor, Tensor, TensorType, as_dtype
-from ..tensor.choosing import choose_parameters, data_range, require_method
+from ..tensor.choosing import choose_parameters, data_range
+from ..tensor.methods import METHODS
 from ..tensor.types import same_quantization
 from .batches import live_nodes, require_graph
 from .calibration import Calibration, Range, fingerprint, require_float, union
@@ -40,7 +41,9 @@ def quantize_graph(
     """
     require_graph(_OP, "graph", graph)
     require_float(_OP, graph)
-    require_method(_OP, method)
+    require_choice(_OP, "method", method, METHODS)
+    if method != "minmax":
+        raise UnsupportedError(f"{_OP}: method is {method!r}, and a graph takes only 'minmax'")
     if not isinstance(calibration, Calibration) or calibration._fingerprint != fingerprint(graph):
         raise InvalidParameterError(
             f"{_OP}: calibration is {calibration!r}, and must come from calibrate on this graph"

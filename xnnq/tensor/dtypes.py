@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import BFLOAT16
-from ..errors import InvalidParameterError, UnsupportedError
+from ..errors import InvalidParameterError
 
 
 class DType(str, Enum):
@@ -17,12 +17,18 @@ class DType(str, Enum):
     fp16 = "fp16"
     bf16 = "bf16"
     int32 = "int32"
+    pfp32 = "pfp32"
     qint8 = "qint8"
     quint8 = "quint8"
     qint16 = "qint16"
     qint32 = "qint32"
+    qcint4 = "qcint4"
     qcint8 = "qcint8"
     qcint32 = "qcint32"
+    qbint4 = "qbint4"
+    qdint8 = "qdint8"
+    qduint8 = "qduint8"
+    qpint8 = "qpint8"
 
     __hash__ = str.__hash__  # Enum's runs Python
 
@@ -35,12 +41,14 @@ class DType(str, Enum):
 
 class Layout(NamedTuple):
     storage: np.dtype[Any]
-    scales: str | None = None  # "tensor" or "channel" for a quantized type
+    scales: str | None = None  # "tensor", "channel", "block" or "row" for a quantized type
     codes: tuple[int, int] = (0, 0)
     zero_points: tuple[int, int] = (0, 0)
     default_zero_point: int = 0
+    is_packed: bool = False  # held as bytes in a layout of its own
 
 
+_BYTES = np.dtype(np.uint8)
 _INT8 = (-128, 127)
 _INT16 = (-32768, 32767)
 _INT32 = (-(2**31), 2**31 - 1)
@@ -56,19 +64,40 @@ LAYOUTS: dict[DType, Layout] = {
     DType.qint32: Layout(np.dtype(np.int32), "tensor", _INT32),
     DType.qcint8: Layout(np.dtype(np.int8), "channel", _INT8, _INT8),
     DType.qcint32: Layout(np.dtype(np.int32), "channel", _INT32),
+    DType.pfp32: Layout(np.dtype(np.float32), is_packed=True),
+    DType.qcint4: Layout(_BYTES, "channel", (0, 15), (0, 15), is_packed=True),
+    DType.qbint4: Layout(_BYTES, "block", (0, 15), (0, 15), 8, is_packed=True),
+    DType.qdint8: Layout(_BYTES, "row", _INT8, _INT8, is_packed=True),
+    DType.qduint8: Layout(_BYTES, "row", (0, 255), (0, 255), is_packed=True),
+    DType.qpint8: Layout(_BYTES, "row", _INT8, _INT8, is_packed=True),
 }
 
-BY_STORAGE = {(layout.storage, layout.scales): dtype for dtype, layout in LAYOUTS.items()}
+BY_STORAGE = {
+    (layout.storage, layout.scales): dtype
+    for dtype, layout in LAYOUTS.items()
+    if not layout.is_packed
+}
 
 QUANTIZED = tuple(dtype for dtype, layout in LAYOUTS.items() if layout.scales)
 
-_OTHER_XNNPACK_TYPES = ("pfp32", "qcint4", "qbint4", "qdint8", "qduint8", "qpint8")
+FOUR_BIT = (DType.qcint4, DType.qbint4)
+DYNAMIC = (DType.qdint8, DType.qduint8, DType.qpint8)
+
+
+def code_range(dtype: DType, zero_point: int) -> tuple[int, int]:
+    return (-8, 7) if dtype in FOUR_BIT and zero_point == 0 else LAYOUTS[dtype].codes
+
+
+def code_storage(dtype: DType, zero_point: int | None) -> np.dtype[Any]:
+    """The NumPy dtype of a code on its own."""
+    if not LAYOUTS[dtype].is_packed:
+        return LAYOUTS[dtype].storage
+    return np.dtype(np.int8 if code_range(dtype, zero_point or 0)[0] < 0 else np.uint8)
 
 
 def as_dtype(op: str, dtype: object, choices: Sequence[DType] = tuple(DType)) -> DType:
     if isinstance(dtype, str) and dtype in choices:
         return DType[dtype]
-    is_known = isinstance(dtype, str) and dtype in _OTHER_XNNPACK_TYPES
-    raise (UnsupportedError if is_known else InvalidParameterError)(
+    raise InvalidParameterError(
         f"{op}: the dtype is {str(dtype)!r}, and must be one of {', '.join(choices)}"
     )

@@ -9,15 +9,15 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .. import _kernels
 from .._kernels.launcher import Codes
-from .._kernels.loops import plan_loops
-from .._kernels.scheduler import Step, run_step
-from ..arrays import Array, Shape, as_array, as_floats, as_integers, dense, is_float
+from ..arrays import Array, Shape, as_array, as_floats, as_integers, dense, frozen, is_float
 from ..errors import InvalidParameterError
-from .dtypes import BY_STORAGE, LAYOUTS, DType, as_dtype
+from .checks import refuse_options
+from .decoding import decode, run_stages, to_reals
+from .dtypes import BY_STORAGE, DYNAMIC, LAYOUTS, DType, as_dtype, code_storage
 from .indexing import select
-from .types import TensorType, broadcast_scales, refuse_options
+from .packed import checked_row_parameters, pack, select_packed
+from .types import TensorType
 
 _FUNCTIONS = {
     **{name: f"xnnq.{name}" for name in ("add", "subtract", "multiply", "divide", "copysign")},
@@ -43,7 +43,8 @@ def _explain_ambiguity(what: str, function: str | None) -> str:
 class QTensor(Codes):
     """An immutable quantized tensor, whose real values are (codes - zero_point) * scale.
 
-    `codes` is wrapped without a copy. Without `dtype`, its NumPy dtype and `axis` decide the type.
+    `codes` is wrapped without a copy, unless the type is a 4-bit or a dynamic one. Without `dtype`,
+    its NumPy dtype, `axis` and `block_size` decide the type.
     """
 
     __slots__ = ()
@@ -63,17 +64,26 @@ class QTensor(Codes):
         op = "QTensor"
         if dtype is None:
             codes = as_array(op, "codes", codes)
-            dtype = _default_dtype(codes, axis)
+            dtype = _default_dtype(codes, axis) if block_size is None else DType.qbint4
         layout = LAYOUTS[as_dtype(op, dtype)]
         if layout.scales is None:
             raise InvalidParameterError(
                 f"{op}: the dtype is {dtype}, and must be quantized; use a NumPy array for {dtype}"
             )
-        # A view, so that the caller cannot reshape it.
-        self._codes = as_integers(op, "codes", codes, layout.storage).view()
-        self._type = TensorType(
-            dtype, self._codes.shape, scale, zero_point, axis=axis, block_size=block_size, _op=op
-        )
+        shape = as_array(op, "codes", codes).shape
+        if layout.scales == "row":  # the scales' shape tells how many axes are the batch's
+            row_axes = len(shape) - min(as_array(op, "scale", scale).ndim, len(shape))
+            self._type = TensorType(
+                dtype, shape, axis=axis, block_size=block_size, num_nonbatch_dims=row_axes, _op=op
+            )
+        else:
+            self._type = TensorType(
+                dtype, shape, scale, zero_point, axis=axis, block_size=block_size, _op=op
+            )
+        if layout.is_packed:
+            self._codes = pack(op, codes, self._type, scale, zero_point)
+        else:  # a view, so that the caller cannot reshape it
+            self._codes = as_integers(op, "codes", codes, layout.storage).view()
 
     @classmethod
     def frombuffer(
@@ -84,13 +94,14 @@ class QTensor(Codes):
         scale: ArrayLike | None = None,
         zero_point: ArrayLike | None = None,
     ) -> QTensor:
-        """Wrap bytes that `tobytes` wrote, without a copy."""
+        """Read what `tobytes` wrote. `scale` and `zero_point` are for qdint8 and qduint8."""
         op = "frombuffer"
         if not isinstance(type, TensorType) or not type.is_quantized:
             raise InvalidParameterError(
                 f"{op}: type is {type!r}, and must be a quantized TensorType"
             )
-        refuse_options(op, type.dtype, scale=scale, zero_point=zero_point)
+        if type.dtype not in (DType.qdint8, DType.qduint8):
+            refuse_options(op, type.dtype, scale=scale, zero_point=zero_point)
         try:
             raw = np.frombuffer(buffer, np.uint8)
         except (TypeError, ValueError, BufferError) as error:
@@ -101,12 +112,20 @@ class QTensor(Codes):
             raise InvalidParameterError(
                 f"{op}: the buffer holds {raw.size} bytes, and {type} takes {type.nbytes}"
             )
-        return _wrap(raw.view(type.storage).reshape(type.shape), type)
+        if not type.is_packed:
+            return _wrap(raw.view(type.storage).reshape(type.shape), type)
+        if type.dtype in (DType.qdint8, DType.qduint8):
+            codes = raw.view(code_storage(type.dtype, None)).reshape(type.shape)
+            return _wrap(pack(op, codes, type, scale, zero_point), type)
+        tensor = _wrap(raw.copy(), type)
+        if type.dtype == DType.qpint8:
+            checked_row_parameters(op, type, tensor.scale, tensor.zero_point)
+        return tensor
 
     @property
     def codes(self) -> Array:
-        """The stored integers, as a read-only view."""
-        view = self._codes.view()
+        """One integer an element, as a read-only array."""
+        view = decode(self._codes, self._type)[0] if self._type.is_packed else self._codes.view()
         view.flags.writeable = False
         return view
 
@@ -128,11 +147,12 @@ class QTensor(Codes):
 
     @property
     def scale(self) -> Any:
-        return self._type.scale
+        return self._row_parameter("scale") if self.dtype in DYNAMIC else self._type.scale
 
     @property
-    def zero_point(self) -> int:
-        return int(self._type.zero_point)
+    def zero_point(self) -> Any:
+        """An int, or for a dynamic type an array with one for each row."""
+        return self._row_parameter("zero_point") if self.dtype in DYNAMIC else self._type.zero_point
 
     @property
     def axis(self) -> int | None:
@@ -148,23 +168,27 @@ class QTensor(Codes):
 
     def dequantize(self) -> Array:
         """The real values, as float32."""
-        reals = np.empty(self.shape, np.float32)
-        step, scales = dequantize_step(self._type)
-        run_step(step, [data_of(self), scales], [reals])
-        return reals
+        return run_stages(to_reals(self._type), data_of(self), np.empty(self.shape, np.float32))
 
     def tobytes(self) -> bytes:
-        """The codes in C order."""
-        return self._codes.tobytes()
+        """The codes in C order, two to a byte if they have 4 bits; for qpint8, its whole layout."""
+        return (self._codes[: self.nbytes] if self._type.is_packed else self._codes).tobytes()
+
+    def _row_parameter(self, name: str) -> Array:
+        return frozen(decode(self._codes, self._type)[1][name])
 
     def __getitem__(self, index: Any) -> QTensor:
-        return _wrap(*select(self._codes, self._type, index))
+        return _wrap(
+            *(select_packed if self._type.is_packed else select)(self._codes, self._type, index)
+        )
 
     def __iter__(self) -> Iterator[QTensor]:
         return (self[index] for index in range(len(self)))
 
     def __len__(self) -> int:
-        return len(self._codes)
+        if not self.shape:
+            raise TypeError("a QTensor of rank 0 has no length")
+        return self.shape[0]
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if copy is False:
@@ -192,7 +216,7 @@ class QTensor(Codes):
         def show(label: str, array: Array) -> str:
             return label + np.array2string(array, prefix=label, threshold=200)
 
-        codes, values = show("  codes  ", self._codes), show("  values ", self.dequantize())
+        codes, values = show("  codes  ", self.codes), show("  values ", self.dequantize())
         return f"QTensor {self._type}\n{codes}\n{values}"
 
 
@@ -222,14 +246,7 @@ def data_of(tensor: Tensor) -> Array:
 
 def tensor_from(data: Array, type: TensorType) -> Tensor:
     """The inverse of `data_of`. Nothing is checked."""
-    return data if type._scale is None else _wrap(data, type)
-
-
-def dequantize_step(type: TensorType) -> tuple[Step, Array]:
-    """The step, and the scales that are its second operand."""
-    scales = broadcast_scales(type)
-    loops = plan_loops(type.shape, type.shape, scales.shape)
-    return _kernels.convert.Dequantize(loops, type.storage, type.zero_point), scales
+    return _wrap(data, type) if type.is_quantized else data
 
 
 @lru_cache(maxsize=256)

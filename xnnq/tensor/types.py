@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Array, as_array, as_floats, as_integer, frozen, require_rank
-from ..errors import InvalidParameterError, UnsupportedError
-from .dtypes import LAYOUTS, DType, as_dtype
+from ..arrays import Array, Shape
+from ..errors import InvalidParameterError
+from . import checks
+from .checks import Lengths as Lengths
+from .checks import refuse_options
+from .dtypes import DYNAMIC, FOUR_BIT, LAYOUTS, DType, as_dtype
 
-MIN_SCALE = float(np.finfo(np.float32).tiny)
-MAX_SCALE = float(np.finfo(np.float32).max)
 MAX_NBYTES = 2**63 - 1
-
-Lengths = tuple[Any, ...]  # of int, or None for a length that is known only at run time
 
 
 class TensorType:
@@ -25,9 +24,19 @@ class TensorType:
 
     A length of None in `shape` is known only when a graph runs. `scale` is rounded to float32; a
     channelwise type has one for each index along `axis`, and one zero point for them all.
+    qbint4's scales are bf16, one for each `block_size` elements of a row. A dynamic type has none.
     """
 
-    __slots__ = ("_axis", "_dtype", "_key", "_quantization", "_scale", "_shape", "_zero_point")
+    __slots__ = (
+        "_axis",
+        "_dtype",
+        "_key",
+        "_layout",
+        "_quantization",
+        "_scale",
+        "_shape",
+        "_zero_point",
+    )
 
     def __init__(
         self,
@@ -43,30 +52,63 @@ class TensorType:
         _op: str = "TensorType",
     ) -> None:
         self._dtype = as_dtype(_op, dtype)
-        self._shape = _checked_shape(_op, shape)
-        self._axis = None if axis is None else checked_axis(_op, axis, self._shape)
-        refuse_options(
-            _op, self._dtype, block_size=block_size, num_nonbatch_dims=num_nonbatch_dims,
-            packing=packing,
-        )  # fmt: skip
+        self._shape = checks.checked_shape(_op, shape)
+        self._axis = None if axis is None else checks.checked_axis(_op, axis, self._shape)
         self._scale: Any = None
         self._zero_point: Any = None
-        if self.is_quantized:
-            self._zero_point = checked_zero_point(_op, self._dtype, zero_point)
-            require_axis_to_suit(_op, self._dtype, self._axis)
-            self._scale = _checked_scale(_op, self, scale)
+        self._layout = self._checked_layout(_op, block_size, num_nonbatch_dims, packing)
+        if self.is_quantized and self._dtype not in DYNAMIC:
+            self._zero_point = checks.checked_zero_point(_op, self._dtype, zero_point)
+            checks.require_axis_to_suit(_op, self._dtype, self._axis)
+            self._scale = self._checked_scale(_op, scale)
         else:
             refuse_options(_op, self._dtype, scale=scale, zero_point=zero_point, axis=axis)
         scale_bytes = None if self._scale is None else self._scale.tobytes()
         # Equal for types that differ in shape alone.
-        self._quantization = (self._dtype.value, scale_bytes, self._zero_point, self._axis)
+        self._quantization = (
+            self._dtype.value,
+            scale_bytes,
+            self._zero_point,
+            self._axis,
+            *self._layout.values(),
+        )
         self._key = (self._quantization, self._shape)
-        nbytes = self.storage.itemsize * prod(length or 1 for length in self._shape)
+        nbytes = self._nbytes_of([length or 1 for length in self._shape])
         if nbytes > MAX_NBYTES:
             raise InvalidParameterError(
                 f"{_op}: {self._dtype} {self._shape} takes {nbytes} bytes, "
                 f"and the limit is 2**63 - 1"
             )
+
+    def _checked_layout(
+        self, op: str, block_size: object, num_nonbatch_dims: object, packing: object
+    ) -> dict[str, Any]:
+        given = {
+            "block_size": block_size,
+            "num_nonbatch_dims": num_nonbatch_dims,
+            "packing": packing,
+        }
+        dtype, layout = self._dtype, dict[str, Any]()
+        if dtype == DType.qbint4:
+            layout["block_size"] = checks.checked_block_size(op, block_size, self._shape)
+        if dtype in DYNAMIC:
+            count = checks.checked_row_axes(op, dtype, num_nonbatch_dims, self._shape)
+            layout["num_nonbatch_dims"] = count
+        if dtype == DType.qpint8:
+            layout["packing"] = checks.checked_packing(op, packing)
+        refuse_options(op, dtype, **{name: given[name] for name in given if name not in layout})
+        return layout
+
+    def _checked_scale(self, op: str, scale: object) -> Any:
+        if scale is None:
+            raise InvalidParameterError(f"{op}: scale is None, and {self._dtype} needs one")
+        if self.block_size:
+            self._axis = 0
+            rows, width = self._shape
+            return checks.checked_block_scales(op, scale, (rows, width // self.block_size))
+        if self._axis is None:
+            return np.float32(checks.checked_single_scale(op, scale))
+        return checks.checked_channel_scales(op, scale, self._shape[self._axis], self._axis)
 
     @property
     def dtype(self) -> DType:
@@ -92,11 +134,20 @@ class TensorType:
 
     @property
     def block_size(self) -> int | None:
-        return None
+        return self._layout.get("block_size")
+
+    @property
+    def num_nonbatch_dims(self) -> int | None:
+        """How many of the last axes make up a row of a dynamic type."""
+        return self._layout.get("num_nonbatch_dims")
+
+    @property
+    def packing(self) -> tuple[int, int, int] | None:
+        return self._layout.get("packing")
 
     @property
     def storage(self) -> np.dtype[Any]:
-        """The NumPy dtype of one stored element."""
+        """The NumPy dtype of the array that holds the tensor."""
         return LAYOUTS[self._dtype].storage
 
     @property
@@ -104,20 +155,54 @@ class TensorType:
         return LAYOUTS[self._dtype].scales is not None
 
     @property
+    def is_packed(self) -> bool:
+        return LAYOUTS[self._dtype].is_packed
+
+    @property
     def nbytes(self) -> int:
+        """Without the scales, except for qpint8, whose layout includes them."""
+        return self._nbytes_of(self._known_shape())
+
+    @property
+    def dynamic_params_nbytes(self) -> int:
+        """The zero points and scales that qdint8 and qduint8 keep beside their codes."""
+        if self._dtype not in (DType.qdint8, DType.qduint8):
+            return 0
+        shape = self._known_shape()
+        return 8 * prod(shape[: len(shape) - self._layout["num_nonbatch_dims"]])
+
+    @property
+    def buffer_shape(self) -> Shape:
+        """Of the array that holds the tensor, and any dynamic parameters."""
+        if self._dtype in (DType.qdint8, DType.qduint8):
+            return (self.nbytes + -self.nbytes % 8 + self.dynamic_params_nbytes,)
+        return (self.nbytes,) if self.is_packed and self.is_quantized else self._shape
+
+    @property
+    def buffer_nbytes(self) -> int:
+        return prod(self.buffer_shape) * self.storage.itemsize
+
+    def with_shape(self, shape: Iterable[int | None]) -> TensorType:
+        return TensorType(
+            self._dtype, shape, self._scale, self._zero_point, axis=self._axis, **self._layout
+        )
+
+    def _known_shape(self) -> Shape:
         if None in self._shape:
             raise InvalidParameterError(
                 f"nbytes: the shape is {self._shape}, and every length must be known"
             )
-        return int(prod(self._shape)) * self.storage.itemsize
+        return self._shape
 
-    @property
-    def dynamic_params_nbytes(self) -> int:
-        """The size of the parameters that are chosen at run time. No supported type has any."""
-        return 0
-
-    def with_shape(self, shape: Iterable[int | None]) -> TensorType:
-        return TensorType(self._dtype, shape, self._scale, self._zero_point, axis=self._axis)
+    def _nbytes_of(self, shape: Sequence[int]) -> int:
+        if self.packing:
+            rows, width = prod(shape[:-1]), shape[-1]
+            return (rows + -rows % self.packing[0]) * (width + -width % 32 + 8)
+        return (
+            (prod(shape) + 1) // 2
+            if self._dtype in FOUR_BIT
+            else prod(shape) * self.storage.itemsize
+        )
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TensorType):
@@ -128,7 +213,8 @@ class TensorType:
         return hash(self._key)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self._dtype, self._shape, self._scale, self._zero_point, self._axis)
+        arguments = self._dtype, self._shape, self._scale, self._zero_point
+        return _unpickle, (arguments, {"axis": self._axis, **self._layout})
 
     def __str__(self) -> str:
         lengths = ", ".join("?" if length is None else str(length) for length in self._shape)
@@ -139,12 +225,15 @@ class TensorType:
         return f"TensorType({', '.join(arguments)})"
 
     def _parameters(self) -> list[str]:
-        if not self.is_quantized:
-            return []
+        layout = [f"{name}={value}" for name, value in self._layout.items()]
+        if self._scale is None:
+            return layout
         if self._axis is None:
             return [f"scale={self._scale!s}", f"zero_point={self._zero_point}"]
-        scales = np.array2string(self._scale, separator=", ", threshold=4, edgeitems=2)
-        return [f"scale={scales}", f"zero_point={self._zero_point}", f"axis={self._axis}"]
+        scales = np.array2string(
+            self._scale.ravel().astype(np.float32), separator=", ", threshold=4, edgeitems=2
+        )
+        return [f"scale={scales}", f"zero_point={self._zero_point}", f"axis={self._axis}", *layout]
 
 
 def same_quantization(a: TensorType, b: TensorType) -> bool:
@@ -156,115 +245,19 @@ def shapes_fit(a: Lengths, b: Lengths) -> bool:
     return len(a) == len(b) and all(m == n or None in (m, n) for m, n in zip(a, b, strict=True))
 
 
+def scaled_shape(type: TensorType) -> Shape:
+    return (type.scale.size, type.block_size) if type.block_size else type.shape
+
+
 def broadcast_scales(type: TensorType) -> Array:
-    """The scales, shaped to broadcast against the tensor."""
-    scales = np.asarray(type.scale)
+    """The scales as float32, shaped to broadcast against `scaled_shape`."""
+    scales = np.asarray(type.scale, np.float32)
+    if type.block_size:
+        return scales.reshape(-1, 1)
     if type.axis is None:
         return scales
     return scales.reshape(scales.shape + (1,) * (len(type.shape) - type.axis - 1))
 
 
-def refuse_options(op: str, dtype: DType, **options: object) -> None:
-    for name, value in options.items():
-        if value is not None:
-            raise UnsupportedError(f"{op}: {name} is {value!r}, and {dtype} takes no {name}")
-
-
-def checked_axis(op: str, axis: object, shape: Lengths) -> int:
-    number, rank = as_integer(op, "axis", axis), len(shape)
-    if not -rank <= number < rank:
-        limit = f"must be from {-rank} to {rank - 1}" if rank else "a scalar has no axes"
-        raise InvalidParameterError(f"{op}: axis is {number} for the shape {shape}, and {limit}")
-    return number % rank
-
-
-def require_axis_to_suit(op: str, dtype: DType, axis: int | None) -> None:
-    is_channelwise = LAYOUTS[dtype].scales == "channel"
-    if is_channelwise and axis is None:
-        raise InvalidParameterError(f"{op}: {dtype} has a scale for each channel, and needs axis")
-    if axis is not None and not is_channelwise:
-        raise UnsupportedError(
-            f"{op}: axis is {axis}, and {dtype} has only one scale; use qcint8 or qcint32"
-        )
-
-
-def checked_zero_point(op: str, dtype: DType, zero_point: object) -> int:
-    layout = LAYOUTS[dtype]
-    if zero_point is None:
-        return layout.default_zero_point
-    if not isinstance(zero_point, int):
-        distinct = set(as_array(op, "zero_point", zero_point).ravel().tolist())
-        if len(distinct) != 1:
-            raise InvalidParameterError(
-                f"{op}: zero_point holds {len(distinct)} different values, and must hold 1"
-            )
-        zero_point = distinct.pop()
-    number = as_integer(op, "zero_point", zero_point)
-    low, high = layout.zero_points
-    if not low <= number <= high:
-        limit = f"from {low} to {high}" if low < high else "0"
-        raise InvalidParameterError(
-            f"{op}: zero_point is {number}, and must be {limit} for {dtype}"
-        )
-    return number
-
-
-def checked_scales(op: str, scale: object) -> Array:
-    """One scale or many, as float32."""
-    given = as_floats(op, "scale", scale, np.float64)
-    scales = as_floats(op, "scale", given)
-    valid = (scales >= MIN_SCALE) & (scales <= MAX_SCALE)  # NaN fails both
-    if not valid.all():
-        index = int(np.argmin(valid))
-        name = f"the scale of channel {index}" if scales.size > 1 else "scale"
-        raise InvalidParameterError(
-            f"{op}: {name} is {np.asarray(scale).flat[index]!s}, and must be a finite float32 "
-            f"of at least 2**-126 ({MIN_SCALE:.3g})"
-        )
-    return scales
-
-
-def checked_single_scale(op: str, scale: object) -> float:
-    if isinstance(scale, float) and MIN_SCALE <= scale <= MAX_SCALE:
-        return float(np.float32(scale))
-    scales = checked_scales(op, scale)
-    if scales.size != 1:
-        raise InvalidParameterError(f"{op}: scale holds {scales.size} values, and must hold 1")
-    return float(scales.item())
-
-
-def _checked_scale(op: str, type: TensorType, scale: object) -> Any:
-    if scale is None:
-        raise InvalidParameterError(f"{op}: scale is None, and {type.dtype} needs one")
-    if type.axis is None:
-        return np.float32(checked_single_scale(op, scale))
-    scales, channels = checked_scales(op, scale), type.shape[type.axis]
-    if scales.size != channels or scales.squeeze().ndim > 1:
-        raise InvalidParameterError(
-            f"{op}: scale has shape {scales.shape}, and must hold one value for each of the "
-            f"{channels} channels along axis {type.axis}"
-        )
-    return frozen(scales.ravel())
-
-
-def _checked_shape(op: str, shape: Any) -> Lengths:
-    try:
-        given = tuple(shape)
-    except TypeError:
-        given = (as_integer(op, "shape", shape),)
-    require_rank(op, f"the shape {given}", len(given))
-    lengths = tuple(
-        n if n is None or type(n) is int else as_integer(op, "a length in the shape", n)
-        for n in given
-    )
-    if any(length is not None and length < 0 for length in lengths):
-        raise InvalidParameterError(
-            f"{op}: the shape is {lengths}, and each length must be at least 0, or None if unknown"
-        )
-    return lengths
-
-
-def _unpickle(
-    dtype: DType, shape: Lengths, scale: Any, zero_point: int | None, axis: int | None
-) -> TensorType:
-    return TensorType(dtype, shape, scale, zero_point, axis=axis)
+def _unpickle(arguments: tuple[Any, ...], options: dict[str, Any]) -> TensorType:
+    return TensorType(*arguments, **options)

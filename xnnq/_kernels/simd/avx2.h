@@ -76,3 +76,6 @@ OP void store_f16(void *p, vf32 x) { _mm_storeu_si128(p, _mm256_cvtps_ph(x, _MM_
 #define PERMUTE_BYTES 16
 typedef VECTOR(int8_t, 16) vbytes;
 OP vbytes permute(vbytes x, vbytes order) { return (vbytes)_mm_shuffle_epi8((__m128i)x, (__m128i)order); }
+
+OP vi32 nibble_dot(vi32 sum, vi8 nibbles, vi32 inputs) { return (vi32)((vi16)sum + weigh_pairs((vi8)inputs, (vi16)nibbles)); }
+OP vi32 nibble_total(vi32 sum) { return multiply_pairs((vi16)sum, splat_i16(1)); }

@@ -74,3 +74,6 @@ OP void store_f16(void *p, vf32 x) { _mm256_storeu_si256(p, _mm512_cvtps_ph(x, _
 #define PERMUTE_BYTES 64
 typedef vi8 vbytes;
 OP vbytes permute(vbytes x, vbytes order) { return (vbytes)_mm512_maskz_permutexvar_epi8(_mm512_movepi8_mask(I(~order)), I(order), I(x)); }
+
+OP vi32 nibble_dot(vi32 sum, vi8 nibbles, vi32 inputs) { return dot(sum, (vi32)nibbles, inputs); }
+OP vi32 nibble_total(vi32 sum) { return sum; }

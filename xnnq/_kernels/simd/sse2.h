@@ -70,3 +70,6 @@ OP vf32 narrow_f64(vf64 low, vf64 high) { return _mm_movelh_ps(_mm_cvtpd_ps(low)
 OP vi16 min_u16(vi16 a, vi16 b) { return min_i16(a ^ INT16_MIN, b ^ INT16_MIN) ^ INT16_MIN; }
 OP int any_below_u16(vi16 x, vi16 limit) { return any_nonzero((vi32)((vu16)x < (vu16)limit)); }
 OP vi16 high_halves(vi32 even, vi32 odd) { return (vi16)((vi32)((vu32)even >> 16) | (odd & ~0xffff)); }
+
+OP vi32 nibble_dot(vi32 sum, vi8 nibbles, vi32 inputs) { return (vi32)((vi16)sum + weigh_pairs((vi8)inputs, (vi16)nibbles)); }
+OP vi32 nibble_total(vi32 sum) { return multiply_pairs((vi16)sum, splat_i16(1)); }

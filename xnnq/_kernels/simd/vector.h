@@ -80,6 +80,7 @@ OP vf64 select_f64(vi64 mask, vf64 yes, vf64 no) { return (vf64)SELECT(mask, (vi
 OP vi64 min_i64(vi64 a, vi64 b) { return SELECT((vi64)(a < b), a, b); }
 OP vi64 max_i64(vi64 a, vi64 b) { return SELECT((vi64)(a > b), a, b); }
 
+OP vi8 high_nibbles(vi8 x) { return (vi8)((vu16)x >> 4) & 15; }
 OP vi16 as_shorts(vi32 x) { return (vi16)x; }
 OP vi32 bits_of(vf32 x) { return (vi32)x; }
 OP vf32 float_with_bits(vi32 x) { return (vf32)x; }

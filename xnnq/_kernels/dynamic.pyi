@@ -1,0 +1,18 @@
+from typing import Any
+
+import numpy as np
+
+from .scheduler import Step
+
+class QuantizeRows(Step):
+    def __init__(
+        self, rows: int, width: int, dtype: np.dtype[Any], format: str, ties_away: bool
+    ) -> None: ...
+
+class DequantizeRows(Step):
+    def __init__(self, rows: int, width: int, dtype: np.dtype[Any]) -> None: ...
+
+class Interleave(Step):
+    def __init__(
+        self, rows: int, width: int, members: int, run_length: int, packs: bool
+    ) -> None: ...

@@ -1,0 +1,171 @@
+"""fully_connected from float or dynamically quantized rows, with quantized weights, to float32."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from .. import _kernels
+from .._kernels.scheduler import run_step
+from ..arrays import BFLOAT16, Array, aligned_empty
+from ..errors import InvalidParameterError, UnsupportedError
+from ..fixedpoint.products import row_sum_accumulate
+from ..targets import Rules
+from ..tensor import DType, TensorType
+from ..tensor.decoding import decode, unpacking
+from ..tensor.dtypes import DYNAMIC, FOUR_BIT, code_storage
+from .base import Call, Input, Lowering, Operand, Output, Place, Temporary, Types, require_dtype
+from .convert import chain, quantize_rows
+from .fully_connected import FullyConnected
+
+WEIGHTS = (DType.qcint8, *FOUR_BIT)
+_FLOATS = (DType.fp32, DType.fp16, DType.bf16)
+_MAX_INT8_DEPTH = 65536  # so that a sum of products fits int32
+
+# From the number of rows, how many share their parameters, and the rows' place.
+_Product = Callable[[int, int, Place], list[Call]]
+
+
+def is_dynamic_product(x: DType, weights: DType) -> bool:
+    return x in DYNAMIC or (x in _FLOATS and weights in WEIGHTS)
+
+
+@dataclass(frozen=True)
+class DynamicProduct(FullyConnected):
+    def validate(self, inputs: Sequence[Operand]) -> None:
+        op, x, weights = self.name, inputs[0].type, inputs[1].type
+        require_dtype(op, f"beside a {x.dtype} x, the dtype of weights", weights, *WEIGHTS)
+        self.require_matrix(weights)
+        if any(operand.data is None for operand in inputs[1:]):
+            raise UnsupportedError(
+                f"{op}: beside a {x.dtype} x, weights and bias must be constants"
+            )
+        if weights.zero_point not in ((0, 8) if weights.dtype in FOUR_BIT else (0,)):
+            raise UnsupportedError(
+                f"{op}: the weights have zero point {weights.zero_point}, and must be symmetric"
+            )
+        if (weights.block_size or 0) % 32:
+            raise UnsupportedError(
+                f"{op}: block_size is {weights.block_size}, and must be a multiple of 32"
+            )
+        if weights.dtype == DType.qcint8 and weights.shape[1] > _MAX_INT8_DEPTH:
+            raise UnsupportedError(
+                f"{op}: the depth is {weights.shape[1]}, and the limit is {_MAX_INT8_DEPTH}"
+            )
+        if x.num_nonbatch_dims == 0:
+            raise InvalidParameterError(f"{op}: x has num_nonbatch_dims 0, and needs at least 1")
+        if len(inputs) > 2:
+            bias = inputs[2].type
+            require_dtype(op, f"beside a {x.dtype} x, bias", bias, *_FLOATS)
+            if bias.shape != weights.shape[:1]:
+                raise InvalidParameterError(
+                    f"{op}: bias has shape {bias.shape}, and must have shape {weights.shape[:1]}"
+                )
+
+    def output_dtype(self, x: TensorType) -> DType:
+        return DType.fp32
+
+    def create(self, inputs: Sequence[Operand], outputs: Types, rules: Rules) -> Lowering:
+        dtype, (weights, data) = inputs[0].type.dtype, inputs[1]
+        if dtype in _FLOATS and (self.name, "dynamic") in rules.unreproduced:
+            raise UnsupportedError(
+                f"{self.name}: this target quantizes a float x by a rule of its own, which "
+                f"xnnq does not reproduce; use the target 'reference' or 'xnnpack'"
+            )
+        channels, depth = weights.shape
+        bias = np.zeros(channels) if len(inputs) == 2 else np.asarray(inputs[2].data)
+        make = self._nibble_product if weights.dtype in FOUR_BIT else self._byte_product
+        product = make(weights, np.asarray(data), bias.astype(np.float32), dtype == DType.qduint8)
+
+        def lower(inputs: Types, outputs: Types) -> list[Call]:
+            x, rows = inputs[0], prod(outputs[0].shape[:-1])
+            if rows == 0:
+                return []
+            if dtype in (DType.qdint8, DType.qduint8):
+                return product(
+                    rows, max(prod(x.shape[-(x.num_nonbatch_dims or 1) : -1]), 1), Input(0)
+                )
+            plain = TensorType(DType.qdint8, (rows, depth))
+            codes = Temporary(plain.buffer_nbytes)
+            if dtype == DType.qpint8:
+                return chain(unpacking(x), Input(0), codes) + product(rows, 1, codes)
+            return quantize_rows(self.name, Input(0), dtype, plain, codes) + product(rows, 1, codes)
+
+        return lower
+
+    def _byte_product(
+        self, weights: TensorType, codes: Array, bias: Array, is_unsigned: bool
+    ) -> _Product:
+        (channels, depth), kernels = weights.shape, _kernels.product_int8
+        storage = code_storage(DType.qduint8 if is_unsigned else DType.qdint8, None)
+        pack = kernels.Pack(channels, depth, storage, 0, codes.dtype, 0)
+        packed = aligned_empty((pack.operand_nbytes[2],))
+        run_step(pack, [codes, np.zeros(channels, np.int32)], [packed])
+        totals = row_sum_accumulate(None, codes, 1).view(np.float32)
+        columns = _padded(np.stack([bias, weights.scale, totals]).T).T.copy()
+
+        def product(rows: int, rows_alike: int, x: Place) -> list[Call]:
+            sums = Temporary(4 * rows * channels)
+            finish = _kernels.product_dynamic.FinishSums(
+                rows, depth, channels, rows_alike, *self.output.bounds
+            )
+            multiply = kernels.Product(rows, depth, channels, storage, codes.dtype, 0, None)
+            return [Call(multiply, [x, packed, sums]), Call(finish, [sums, x, columns, Output()])]
+
+        return product
+
+    def _nibble_product(
+        self, weights: TensorType, buffer: Array, bias: Array, is_unsigned: bool
+    ) -> _Product:
+        (channels, depth), packed = weights.shape, _pack_nibbles(weights, buffer, bias)
+
+        def product(rows: int, rows_alike: int, x: Place) -> list[Call]:
+            step = _kernels.product_dynamic.NibbleProduct(
+                rows, depth, channels, is_unsigned, rows_alike, *self.output.bounds
+            )
+            return [Call(step, [x, packed, Output()])]
+
+        return product
+
+
+def _padded(by_channel: Array) -> Array:
+    missing = -len(by_channel) % _kernels.product_dynamic.PANEL_WIDTH
+    return np.pad(by_channel, [(0, missing)] + [(0, 0)] * (by_channel.ndim - 1))
+
+
+def _pack_nibbles(weights: TensorType, buffer: Array, bias: Array) -> Array:
+    """The panels that _kernels/product_dynamic.pyx describes."""
+    width, block = _kernels.product_dynamic.PANEL_WIDTH, _kernels.product_dynamic.BLOCK_DEPTH
+    channels, depth = weights.shape
+    blocks, panels = -(-depth // block), -(-channels // width)
+    centred = np.zeros((panels * width, blocks * block), np.int8)
+    centred[:channels, :depth] = decode(buffer, weights)[0].view(np.int8) - np.int8(
+        weights.zero_point
+    )
+    if weights.block_size:
+        column_scales = np.ones(channels, np.float32)
+        scales = _padded(np.repeat(weights.scale.view(np.uint16), weights.block_size // block, 1))
+    else:
+        column_scales = weights.scale
+        scales = np.ones((panels * width, blocks), BFLOAT16).view(np.uint16)
+    block_sums = centred.reshape(len(centred), blocks, block).sum(2, dtype=np.int32)
+    totals = (block_sums * scales.view(BFLOAT16).astype(np.float64)).sum(1).astype(np.float32)
+
+    nibbles = (centred + np.int8(8)).view(np.uint32).reshape(panels, width, blocks, 4, 2)
+    words = (nibbles[..., 0] | nibbles[..., 1] << 4).transpose(0, 2, 3, 1)
+    result = aligned_empty((panels, 12 * width + blocks * 18 * width))
+    header = np.stack([_padded(bias), _padded(column_scales), totals]).reshape(3, panels, width)
+    result[:, : 12 * width] = _as_bytes(header.transpose(1, 0, 2), panels, 12 * width)
+    body = [
+        _as_bytes(
+            scales.reshape(panels, width, blocks).transpose(0, 2, 1), panels, blocks, 2 * width
+        ),
+        _as_bytes(words, panels, blocks, 16 * width),
+    ]
+    result[:, 12 * width :] = np.concatenate(body, 2).reshape(panels, blocks * 18 * width)
+    return result
+
+
+def _as_bytes(array: Array, *shape: int) -> Array:
+    return array.flatten().view(np.uint8).reshape(shape)

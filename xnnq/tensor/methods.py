@@ -1,0 +1,161 @@
+"""Choosing parameters from data: by its range, or by giving up outliers for finer steps."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import _kernels
+from .._kernels.scheduler import run_step
+from ..arrays import BFLOAT16, Array, dense
+from ..errors import UnsupportedError
+from .checks import MAX_SCALE
+from .choosing import (
+    as_float32,
+    choose_parameters,
+    data_range,
+    format_of,
+    in_parts,
+    require_finite,
+    row_ranges,
+)
+from .dtypes import DType, code_range
+
+METHODS = ("minmax", "percentile", "entropy", "mse")
+
+_OUTLIER_SHARE = 1e-4
+_BINS = 2048
+_FEWEST_VALUES = {"percentile": 10_000, "entropy": _BINS, "mse": 1}  # or else minmax is used
+_ZERO_POINTS_TRIED = 7
+
+
+def choose_from_data(
+    op: str,
+    reals: Array,
+    dtype: DType,
+    method: str,
+    axis: int | None,
+    block_size: int | None,
+    **options: Any,
+) -> tuple[Any, int]:
+    """The scale or scales, and the zero point. `options` are those of choose_parameters."""
+    if block_size:
+        if method in ("percentile", "entropy"):
+            raise UnsupportedError(
+                f"{op}: method is {method!r}, and a block has too few values; use minmax or mse"
+            )
+        return _choose_for_blocks(op, reals, block_size, method, options)
+    low, high = data_range(op, "x", reals, axis)
+    if method == "minmax" or reals.size < _FEWEST_VALUES[method] * max(np.size(low), 1):
+        return choose_parameters(op, dtype, low, high, **options)
+    rows = dense(reals if axis is None else np.moveaxis(reals, axis, 0))
+    rows = rows.reshape(1 if axis is None else len(rows), -1)
+    if method != "mse":
+        clip = _percentiles if method == "percentile" else _least_divergent
+        sides = zip(rows, np.atleast_1d(low), np.atleast_1d(high), strict=True)
+        ends = np.array([clip(row, least, most, dtype) for row, least, most in sides])
+        return choose_parameters(op, dtype, *(ends[0] if axis is None else ends.T), **options)
+
+    scale, point = choose_parameters(op, dtype, low, high, **options)
+    points = [point]
+    is_free = dtype in (DType.qint8, DType.quint8) and not options["symmetric"]
+    if is_free and options["zero_point"] is None and low < 0 < high:
+        # Clipping the longer tail moves zero toward the middle.
+        middle = sum(code_range(dtype, point)) / 2
+        points = list(
+            dict.fromkeys(
+                np.linspace(point, middle, _ZERO_POINTS_TRIED).round().astype(int).tolist()
+            )
+        )
+    found = [_least_error(rows, np.atleast_1d(scale), dtype, candidate) for candidate in points]
+    best = int(np.argmin([errors.sum() for _, errors in found]))
+    return found[best][0].reshape(np.shape(scale)), points[best]
+
+
+def _choose_for_blocks(
+    op: str, reals: Array, block_size: int, method: str, options: dict[str, Any]
+) -> tuple[Array, int]:
+    blocks = dense(reals).reshape(reals.size // block_size, block_size)
+    chosen = np.empty(len(blocks), BFLOAT16)
+    _, point = choose_parameters(op, DType.qbint4, 0, 0, **options)
+    done = 0
+    for part in in_parts(blocks):
+        low, high = row_ranges(part)
+        require_finite(op, "x", reals, low, high)
+        scales, _ = choose_parameters(op, DType.qbint4, low, high, **options)
+        # Rounded up, so that they still cover the block.
+        bits = (np.minimum(scales, MAX_SCALE / 2).view(np.uint32) + 0xFFFF) & 0xFFFF0000
+        if method == "mse":
+            scales, _ = _search(
+                part, bits.view(np.float32), _around(0.75, 1.18), DType.qbint4, point
+            )
+            bits = scales.view(np.uint32)
+        chosen[done : done + len(part)].view(np.uint16)[:] = bits >> 16
+        done += len(part)
+    return chosen, point
+
+
+def _around(least: float, most: float) -> Array:
+    """Multiples of a scale to try. The scale itself is first, so nothing worse is chosen."""
+    return np.array(
+        [1, *np.geomspace(least, most, _kernels.ranges.CANDIDATE_COUNT - 1)], np.float32
+    )
+
+
+def _least_error(rows: Array, scales: Array, dtype: DType, point: int) -> tuple[Array, Array]:
+    coarse, _ = _search(rows, scales, _around(0.1, 1.05), dtype, point)
+    return _search(rows, coarse, _around(0.93, 1.07), dtype, point)
+
+
+def _search(
+    rows: Array, scales: Array, multiples: Array, dtype: DType, point: int
+) -> tuple[Array, Array]:
+    low, high = (code - point for code in code_range(dtype, point))
+    is_bf16 = dtype == DType.qbint4
+    step = _kernels.ranges.ScaleSearch(
+        len(rows), rows.shape[1], format_of(rows), low, high, is_bf16
+    )
+    best, errors = np.empty(len(rows), np.float32), np.empty(len(rows), np.float64)
+    run_step(step, [rows, scales, multiples], [best, errors])
+    return best, errors
+
+
+def _percentiles(row: Array, low: float, high: float, dtype: DType) -> tuple[float, float]:
+    """Without the most extreme values at each end."""
+    dropped = int(len(row) * _OUTLIER_SHARE)
+    kept = np.empty(0, np.float32)
+    for part in in_parts(row):
+        kept = np.concatenate([kept, as_float32(part)])
+        if len(kept) > 2 * dropped + 2:
+            kept.partition([dropped, -dropped - 1])
+            kept = np.concatenate([kept[: dropped + 1], kept[-dropped - 1 :]])
+    kept.sort()
+    ends = min(kept[dropped], 0), max(kept[-dropped - 1], 0)
+    return ends if any(ends) else (low, high)  # sparse data is not all outliers
+
+
+def _least_divergent(row: Array, low: float, high: float, dtype: DType) -> tuple[float, float]:
+    """Clipped at the size whose quantized histogram has the least KL divergence from the data's."""
+    first, last = code_range(dtype, 0)
+    is_two_sided = (low < 0 < high) or dtype not in (DType.qint8, DType.quint8)
+    levels, largest = (last - first + 1) // (2 if is_two_sided else 1), float(max(-low, high))
+    if largest == 0 or levels >= _BINS:
+        return low, high
+    counts = np.zeros(_BINS)
+    for part in map(as_float32, in_parts(row)):
+        sizes = np.abs(part[part != 0]).astype(np.float64)  # zero is exact at any scale
+        counts += np.bincount(
+            np.minimum(sizes / largest * _BINS, _BINS - 1).astype(int), minlength=_BINS
+        )
+    candidates = range(_BINS, max(levels, _BINS // 16) - 1, -16)
+    limit = min(candidates, key=lambda bins: _divergence(counts, bins, levels)) / _BINS * largest
+    return max(low, -limit), min(high, limit)
+
+
+def _divergence(counts: Array, bins: int, levels: int) -> float:
+    clipped = counts[:bins].copy()
+    clipped[-1] += counts[bins:].sum()
+    used, level = clipped > 0, np.arange(bins) * levels // bins
+    merged = np.bincount(level, counts[:bins]) / np.maximum(np.bincount(level, used), 1)
+    # A level that only clipped values fill gets a trace, which makes it costly but finite.
+    p, q = clipped[used], np.maximum(merged[level][used], 1e-4)
+    return float(np.sum(p / p.sum() * np.log(p / q)))
