@@ -23,3 +23,11 @@
 #define _mm512_cvttpd_epi32(x) ((__m256i)RESIZE(double, 64, int32_t, 32, x))
 #define _mm512_mask_shuffle_epi32(kept, mask, x, order) _mm512_mask_mov_epi32(kept, mask, BY_HALVES_OF_WORDS(x, order))
 #define BY_HALVES_OF_WORDS(x, order) ({ union { __m512i all; __m256i half[2]; } u = {x}; u.half[0] = _mm256_shuffle_epi32(u.half[0], order); u.half[1] = _mm256_shuffle_epi32(u.half[1], order); u.all; })
+#undef _mm512_cvtps_pd
+#undef _mm512_cvtpd_ps
+#undef _mm512_cvtps_ph
+#undef _mm512_cvtph_ps
+#define _mm512_cvtps_pd(x) RESIZE(float, 32, double, 64, x)
+#define _mm512_cvtpd_ps(x) RESIZE(double, 64, float, 32, x)
+#define _mm512_cvtps_ph(x, mode) ({ union { __m512 all; __m256 half[2]; } u = {x}; _mm256_set_m128i(_mm256_cvtps_ph(u.half[1], mode), _mm256_cvtps_ph(u.half[0], mode)); })
+#define _mm512_cvtph_ps(x) ({ __m256i in = x; union { __m256 half[2]; __m512 all; } u = {{_mm256_cvtph_ps(_mm256_castsi256_si128(in)), _mm256_cvtph_ps(_mm256_extracti128_si256(in, 1))}}; u.all; })
