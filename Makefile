@@ -10,7 +10,7 @@ demo: build
 	$(BIN)/xnnq demo
 
 test: build $(VENV)/with-test
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 bench: build $(VENV)/with-bench
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -153,3 +153,40 @@ def test_the_commands_fail_in_one_line(path, capsys):
         assert main(arguments) == 1
         assert words in capsys.readouterr().err.splitlines()[-1]
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_float8_is_read_and_kept(path):
+    small = np.float32([[1, -2], [0.5, 3]]).astype(ml_dtypes.float8_e4m3fn)
+    xnnq.save_tensors({"a": np.ones(3), "small": small}, path)
+    result = path.with_name("out")
+    assert main(["quantize", str(path), str(result)]) == 0
+    kept = xnnq.load_tensors(result)["small"]
+    assert (kept.dtype, kept.tolist()) == (small.dtype, small.tolist())
+
+
+def test_a_description_must_fit_what_is_stored(path):
+    entry = {"dtype": "qint8", "shape": [2, 2], "parts": {"scale": "s"}}
+    notes = {"xnnq": json.dumps({"version": 1, "tensors": {"w": entry}})}
+    safetensors.numpy.save_file({"w": np.float32([1]), "s": np.float32([1])}, path, notes)
+    with damaged("'w'", "float32 (1,)"):
+        xnnq.load_tensors(path)["w"]
+
+
+def test_a_file_that_shrinks_while_open(path):
+    xnnq.save_tensors({"w": np.ones((300, 300))}, path)
+    loaded = xnnq.load_tensors(path)
+    path.write_bytes(b"")
+    with damaged("shrunk"):
+        loaded["w"]
+
+
+def test_bad_arguments(path):
+    for arguments, words in (
+        (({}, None), "None"),
+        (({}, path.parent), "a file"),
+        (({}, path / "inside"), "folder that exists"),
+        (({1: [1]}, path), "text"),
+        (([], path), "list"),
+    ):
+        with refused(words):
+            xnnq.save_tensors(*arguments)

@@ -96,3 +96,14 @@ def test_refusals():
         xnnq.fully_connected(x, weights, scale=1.0)
     with unsupported("'xnnpack'"):
         xnnq.fully_connected(x, weights, target="tflite")
+
+
+@every_weight_type
+def test_a_row_of_zeros_gives_the_bias(kernels, rng, dtype, options):
+    weights = xnnq.quantize(np.abs(rng.standard_normal((3, 4096))), dtype, **options)
+    same(xnnq.fully_connected(np.zeros((5, 4096)), weights, [1, 0, -2]) + 0, [[1.0, 0, -2]] * 5)
+
+
+def test_extreme_scales_that_cancel():
+    weights = xnnq.quantize(np.full((1, 32), 1e-30), "qcint8", axis=0)
+    assert xnnq.fully_connected(np.full(32, 1e36), weights) == pytest.approx([3.2e7])

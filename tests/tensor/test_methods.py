@@ -83,3 +83,12 @@ def test_narrow_floats_are_not_copied_to_float32(rng, dtype, axis, method):
 def test_a_block_is_too_small_for_a_histogram():
     with unsupported("'entropy'", "mse"):
         xnnq.quantize(np.ones((1, 32)), "qbint4", method="entropy")
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_symmetric_codes_stay_symmetric_when_clipped(rng, method):
+    x = rng.standard_normal((1, 20000))
+    x[0, 0] = -9
+    assert xnnq.quantize(x, "qcint8", axis=0, method=method).codes.min() == -127
+    assert xnnq.quantize(x, symmetric=True, method=method).codes.min() == -127
+    assert xnnq.quantize(x, "qint16", method=method).codes.min() >= -32767

@@ -215,3 +215,17 @@ def test_refusals():
         graph.input("q", (2,), "qdint8")
     with unsupported("qdint8"):
         graph.output("y", xnnq.quantize(graph.input("x", (2,)), "qdint8"))
+
+
+def test_row_parameters_must_have_the_batchs_shape():
+    codes = np.ones((2, 3, 4), np.int8)
+    kept = QTensor(codes, np.ones((2, 3, 1)), np.zeros((2, 3, 1), int), dtype="qdint8")
+    assert kept.scale.shape == (2, 3)
+    with refused("(3, 2)", "(2, 3)"):
+        QTensor(codes, np.ones((3, 2)), np.zeros((3, 2), int), dtype="qdint8")
+
+
+def test_slices_of_rows_are_checked():
+    assert xnnq.quantize(np.zeros((0, 32)), "qbint4")[:].shape == (0, 32)
+    with refused("step is 0"):
+        xnnq.quantize(np.ones((2, 32)), "qbint4")[::0]

@@ -15,6 +15,7 @@ class Quantize(Elementwise):
         ties_away: bool,
         zero_point: int,
         allow_nan: bool,
+        is_narrow: bool,
     ) -> None: ...
 
 class Dequantize(Elementwise):

@@ -23,6 +23,7 @@ cdef struct Quantizer:
     int32_t zero_point
     float low, high  # the bounds of the value that is rounded
     bint allow_nan, ties_away
+    bint is_narrow  # `low` is then a bound of its own, and not only of the type
     Storage storage
     Format format
 
@@ -42,6 +43,8 @@ cdef inline bint quantize_block(
         # Rounding and narrowing saturate by themselves at the low end, but a sum would wrap.
         if form == OFFSET_FIRST:
             scaled = min_f32(scaled + splat_f32(q.zero_point), splat_f32(q.high))
+            if q.is_narrow:
+                scaled = max_f32(scaled, splat_f32(q.low))
             block[v] = round_nearest(scaled, ties_away)
         else:
             scaled = max_f32(min_f32(scaled, splat_f32(q.high)), splat_f32(q.low))
@@ -131,7 +134,8 @@ cdef class Quantize(Elementwise):
     cdef Form form
 
     def __init__(
-        self, loops, str format, dtype, str form, bint ties_away, int32_t zero_point, bint allow_nan
+        self, loops, str format, dtype, str form, bint ties_away, int32_t zero_point,
+        bint allow_nan, bint is_narrow,
     ):
         itemsizes = 4 if format == "fp32" else 2, 4, dtype.itemsize
         super().__init__(loops, itemsizes, scalars=loops.input_sizes[1] == 1)
@@ -143,10 +147,13 @@ cdef class Quantize(Elementwise):
             low=-2.0 ** 31 if dtype.itemsize == 4 else -2.0 ** 20,
             high=2.0 ** 31 - 128 if dtype.itemsize == 4 else 2.0 ** 20,
             allow_nan=allow_nan,
+            is_narrow=is_narrow,
             ties_away=ties_away,
             storage=storage_of(dtype),
             format=format_named(format),
         )
+        if is_narrow:  # a signed type with zero point 0
+            self.quantizer.low = 1 - 2.0 ** (8 * dtype.itemsize - 1)
 
     cdef bint apply(self, char** inputs, char** outputs, Py_ssize_t count) noexcept nogil:
         cdef const char* x = inputs[0]
@@ -156,7 +163,7 @@ cdef class Quantize(Elementwise):
         cdef Py_ssize_t done = 0
         cdef Py_ssize_t careful = BLOCK
         cdef Py_ssize_t ordinary
-        if not self.reads_scalars or q.storage not in (INT8, UINT8):
+        if not self.reads_scalars or q.is_narrow or q.storage not in (INT8, UINT8):
             return quantize(x, factors, not self.reads_scalars, outputs[0], count, q, self.form)
         while done < count:
             ordinary = self.apply_to_ordinary(

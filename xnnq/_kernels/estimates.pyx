@@ -33,10 +33,14 @@ cdef struct Digits:
     int low, high
 
 
-cdef inline vi16 weigh(vi8 pairs, const Digits* d, vi16* clearance, bint is_plain) noexcept nogil:
-    cdef vi16 last = weigh_pairs(pairs, splat_i16(d.weights[2])) + splat_i16(d.offset[2])
+cdef inline vi16 weigh(
+    vi8 pairs, const Digits* d, vi16* clearance, bint is_exact, bint is_plain
+) noexcept nogil:
+    cdef vi16 last = weigh_pairs(pairs, splat_i16(d.weights[2]))
     cdef vi16 middle = weigh_pairs(pairs, splat_i16(d.weights[1])) + splat_i16(d.offset[1])
     cdef vi16 first = weigh_pairs(pairs, splat_i16(d.weights[0])) + splat_i16(d.offset[0])
+    if is_exact:  # otherwise the offset's last digit is 0
+        last = last + splat_i16(d.offset[2])
     middle = middle + (last >> 7)
     first = first + (middle >> 7)
     clearance[0] = (first & splat_i16(d.doubt[0])) | (middle & splat_i16(d.doubt[1]))
@@ -57,8 +61,8 @@ cdef inline void estimate_sums(
         a, b = load_i8(a_codes + i), load_i8(b_codes + i)
         if not is_plain:
             a, b = a ^ splat_i8(d.flip[0]), b ^ splat_i8(d.flip[1])
-        low = weigh(zip_low(a, b), &d, &low_clearance, is_plain)
-        high = weigh(zip_high(a, b), &d, &high_clearance, is_plain)
+        low = weigh(zip_low(a, b), &d, &low_clearance, is_exact, is_plain)
+        high = weigh(zip_high(a, b), &d, &high_clearance, is_exact, is_plain)
         y = narrow_zipped(low, high)
         if not is_plain:
             y = clamp_i8(y, splat_i8(d.low), splat_i8(d.high)) ^ splat_i8(d.flip[2])

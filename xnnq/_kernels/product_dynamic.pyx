@@ -2,9 +2,9 @@
 
 With q a row's codes, z and s its parameters, and w the weights' codes less their zero point,
 
-    y = s * column scale * (sum(block scale * sum(q * w)) - z * sum(block scale * w)) + bias.
+    y = s * column scale * sum(block scale * (sum(q * w) - z * sum(w))) + bias.
 
-The last sum is known for each column beforehand.
+A block's difference is taken in integers, so that large terms cancel exactly.
 """
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
@@ -13,9 +13,9 @@ from .blocks cimport prefetch_block, sum_lanes
 from .row_parameters cimport RowParameters, buffer_nbytes, parameters_of
 from .scheduler cimport Step, divide_up
 from .simd cimport (
-    LANES, TILE_VECTORS, VECTOR_BYTES, float_with_bits, high_nibbles, load_f32, load_i8, load_i32,
-    max_f32, min_f32, multiply_add, nibble_dot, nibble_total, splat_f32, splat_i8, splat_i32,
-    splat_word, store_f32, store_i8, to_f32, vf32, vi8, vi32, widen_i8, widen_i16,
+    LANES, TILE_VECTORS, VECTOR_BYTES, as_shorts, float_with_bits, high_nibbles, load_f32, load_i8,
+    load_i32, max_f32, min_f32, multiply_add, multiply_pairs, nibble_dot, nibble_total, splat_f32,
+    splat_i8, splat_i32, splat_word, store_f32, store_i8, to_f32, vf32, vi8, vi32, widen_i8,
 )
 from .tiling cimport Patch, TiledProduct
 
@@ -24,10 +24,11 @@ cdef enum:
     WIDTH = TILE_VECTORS * LANES
     ROWS = 4
     DEPTH = 32
-    # A panel has WIDTH biases, column scales and column sums. Then for each DEPTH inputs it has
-    # WIDTH bf16 scales, and [4, WIDTH, 4] bytes: at [g, :, j], w + 8 for inputs 8g + j, 8g + 4 + j.
-    HEADER_NBYTES = 12 * WIDTH
-    BLOCK_NBYTES = 18 * WIDTH
+    # A panel has WIDTH biases and WIDTH column scales. Then for each DEPTH inputs it has WIDTH
+    # words, with a bf16 scale above an int16 sum(w); and [4, WIDTH, 4] bytes, where [g, :, j] holds
+    # w + 8 for the inputs 8g + j and 8g + 4 + j.
+    HEADER_NBYTES = 8 * WIDTH
+    BLOCK_NBYTES = 20 * WIDTH
 
 PANEL_WIDTH = WIDTH
 BLOCK_DEPTH = DEPTH
@@ -41,20 +42,20 @@ cdef struct Finish:
 cdef inline vf32 finish(
     vf32 centred, float row_scale, vf32 scales, vf32 biases, Finish how
 ) noexcept nogil:
-    cdef vf32 y = centred * splat_f32(row_scale) * scales + biases
+    cdef vf32 y = centred * (splat_f32(row_scale) * scales) + biases
     return min_f32(splat_f32(how.high), max_f32(splat_f32(how.low), y))
 
 
 cdef inline void accumulate(
     const char* x, Py_ssize_t row_nbytes, const char* weights, Py_ssize_t blocks, float* totals,
-    int rows,
+    const int32_t* offsets, int rows,
 ) noexcept nogil:
-    # A row of x has its signed codes, then -8 * the sum of each block's.
+    # A row of x has its signed codes, then -8 * the sum of each block's. An offset is -z as int16.
     cdef const char* corrections = x + blocks * DEPTH
     cdef vi32 sums[ROWS][TILE_VECTORS]
     cdef vi8 nibbles[TILE_VECTORS]
     cdef vf32 scale, total
-    cdef vi32 word
+    cdef vi32 word, facts
     cdef int r, v, group, half
     memset(totals, 0, 4 * rows * WIDTH)
     for _ in range(blocks):
@@ -66,16 +67,18 @@ cdef inline void accumulate(
         for group in range(4):
             for half in range(2):
                 for v in range(TILE_VECTORS):
-                    nibbles[v] = load_i8(weights + (2 + 4 * group) * WIDTH + v * VECTOR_BYTES)
+                    nibbles[v] = load_i8(weights + (4 + 4 * group) * WIDTH + v * VECTOR_BYTES)
                     nibbles[v] = high_nibbles(nibbles[v]) if half else nibbles[v] & splat_i8(15)
                 for r in range(rows):
                     word = splat_word(x + r * row_nbytes + 8 * group + 4 * half)
                     for v in range(TILE_VECTORS):
                         sums[r][v] = nibble_dot(sums[r][v], nibbles[v], word)
         for v in range(TILE_VECTORS):
-            scale = float_with_bits(widen_i16(weights + 2 * v * LANES) << 16)
+            facts = load_i32(weights + v * VECTOR_BYTES)
+            scale = float_with_bits(facts & splat_i32(-0x10000))
             for r in range(rows):
                 word = nibble_total(sums[r][v]) + splat_word(corrections + r * row_nbytes)
+                word = word + multiply_pairs(as_shorts(facts), as_shorts(splat_i32(offsets[r])))
                 total = multiply_add(load_f32(totals + r * WIDTH + v * LANES), to_f32(word), scale)
                 store_f32(totals + r * WIDTH + v * LANES, total)
         x, corrections, weights = x + DEPTH, corrections + 4, weights + BLOCK_NBYTES
@@ -130,21 +133,25 @@ cdef class NibbleProduct(TiledProduct):
         cdef const char* weights = patch.panel + HEADER_NBYTES
         cdef const float* header = <const float*>patch.panel
         cdef float* row_totals
-        cdef RowParameters row
+        cdef const RowParameters* parameters = parameters_of(operands[0], self.how.size)
+        cdef RowParameters rows[ROWS]
+        cdef int32_t offsets[ROWS]
         cdef vf32 y
         cdef Py_ssize_t r, j
+        for r in range(patch.rows):
+            rows[r] = parameters[(patch.row + r) // self.how.rows_alike]
+            offsets[r] = (self.to_signed - rows[r].zero_point) & 0xffff
         if patch.rows == ROWS:
-            accumulate(x, self.row_nbytes, weights, self.blocks, totals, ROWS)
+            accumulate(x, self.row_nbytes, weights, self.blocks, totals, offsets, ROWS)
         else:
             for r in range(patch.rows):
-                accumulate(x + r * self.row_nbytes, 0, weights, self.blocks, totals + r * WIDTH, 1)
+                accumulate(x, 0, weights, self.blocks, totals + r * WIDTH, offsets + r, 1)
+                x += self.row_nbytes
         for r in range(patch.rows):
-            row = parameters_of(operands[0], self.how.size)[(patch.row + r) // self.how.rows_alike]
             row_totals, j = totals + r * WIDTH, 0
             while j < WIDTH:
-                y = splat_f32(row.zero_point - self.to_signed) * load_f32(header + 2 * WIDTH + j)
                 y = finish(
-                    load_f32(row_totals + j) - y, row.scale, load_f32(header + WIDTH + j),
+                    load_f32(row_totals + j), rows[r].scale, load_f32(header + WIDTH + j),
                     load_f32(header + j), self.how,
                 )
                 store_f32(row_totals + j, y)

@@ -9,6 +9,7 @@ import numpy as np
 from ..arrays import Array, is_float, require_choice
 from ..errors import InvalidParameterError, XnnqError
 from ..formats import load_tensors, save_tensors
+from ..formats.checkpoints import require_destination
 from ..functional import quantize
 from ..tensor import DType, QTensor, Tensor, as_dtype
 from ..tensor.checks import DEFAULT_BLOCK_SIZE, refuse_options
@@ -43,6 +44,7 @@ def quantize_checkpoint(
         refuse_options(_OP, wanted, block_size=block_size)
     elif block_size is not None and block_size < 1:
         raise InvalidParameterError(f"{_OP}: block_size is {block_size}, and must be at least 1")
+    require_destination(_OP, destination)
     checkpoint = load_tensors(source)
     if os.path.exists(destination) and os.path.samefile(source, destination):
         raise InvalidParameterError(
@@ -74,8 +76,8 @@ def quantize_checkpoint(
 def _why_kept(tensor: Tensor, dtype: DType, block_size: int) -> str:
     if isinstance(tensor, QTensor):
         return "already quantized"
-    if not is_float(tensor):
-        return "not floats"
+    if not is_float(tensor) or tensor.itemsize == 1:
+        return "not floats of 16 bits or more"
     if not 2 <= tensor.ndim <= (2 if dtype == DType.qbint4 else 6):
         return f"rank {tensor.ndim}"
     if dtype == DType.qbint4 and tensor.shape[1] % block_size:

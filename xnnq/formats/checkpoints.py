@@ -1,32 +1,44 @@
 """Tensors in .safetensors files. docs/checkpoints.md gives the layout of quantized ones."""
 
 import json
+import mmap
 import os
 import secrets
+import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from math import prod
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import BFLOAT16, Array
 from ..errors import FormatError, InvalidParameterError, UnsupportedError, XnnqError
 from ..graph.names import UniqueNames
 from ..tensor import DType, QTensor, Tensor, TensorType, data_of
+from ..tensor.dtypes import code_storage
 
 FORMAT_VERSION = 1
 _METADATA_KEY = "xnnq"
 _LAYOUT = ("axis", "block_size", "num_nonbatch_dims", "packing")
 _ROW_TYPES = (DType.qdint8, DType.qduint8)
+_FLOAT8 = {
+    "F8_E4M3": ml_dtypes.float8_e4m3fn,
+    "F8_E5M2": ml_dtypes.float8_e5m2,
+}
 
 
 class Checkpoint(Mapping[str, Tensor]):
     """The tensors of a file by name, each read when it is asked for. `metadata` is the rest."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._path = os.fspath(path)
-        os.stat(self._path)  # a missing file is an OSError, and no damage
+        self._path = os.fspath(_as_path("load_tensors", path))
+        # Opened here too, so that a file that is missing, or a folder, is an OSError and no damage.
+        self._raw = open(self._path, "rb", buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self._raw.close)
+        self._nbytes = os.fstat(self._raw.fileno()).st_size
         with self._reading("the header"):
             self._file = _open(self._path)
             self.metadata: dict[str, str] = dict(self._file.metadata() or {})
@@ -35,6 +47,8 @@ class Checkpoint(Mapping[str, Tensor]):
             stored = set(self._file.keys())
             if missing := (parts | set(self._quantized)) - stored:
                 raise KeyError(f"it lacks {sorted(missing)[0]!r}")
+            if clash := parts & set(self._quantized):
+                raise KeyError(f"{sorted(clash)[0]!r} is both a tensor and a part")
             self._names = dict.fromkeys(sorted(stored - parts))
 
     def __getitem__(self, name: str) -> Tensor:
@@ -49,10 +63,10 @@ class Checkpoint(Mapping[str, Tensor]):
             layout = {option: entry.get(option) for option in _LAYOUT}
             if entry["dtype"] in _ROW_TYPES:
                 type = TensorType(entry["dtype"], entry["shape"], **layout)
-                return QTensor.frombuffer(data.reshape(-1), type, **parts)
+                return _put_together(data, type, parts)
             parameters = parts.get("scale"), entry.get("zero_point")
             type = TensorType(entry["dtype"], entry["shape"], *parameters, **layout)
-            return QTensor.frombuffer(data.reshape(-1), type)
+            return _put_together(data, type, {})
 
     def __contains__(self, name: object) -> bool:
         return name in self._names
@@ -67,13 +81,27 @@ class Checkpoint(Mapping[str, Tensor]):
         return f"<{len(self)} tensors in {self._path!r}>"
 
     def _read(self, key: str) -> Any:
+        if os.fstat(self._raw.fileno()).st_size < self._nbytes:  # its mapped pages would fault
+            raise ValueError("it has shrunk since it was opened")
+        dtype = self._file.get_slice(key).get_dtype()
+        if dtype in _FLOAT8:
+            return self._read_bytes(key, _FLOAT8[dtype])
         try:
             return self._file.get_tensor(key)
         except (AttributeError, TypeError) as error:
-            dtype = self._file.get_slice(key).get_dtype()
             raise UnsupportedError(
                 f"load_tensors: {key!r} is {dtype}, which NumPy lacks"
             ) from error
+
+    def _read_bytes(self, key: str, dtype: Any) -> Array:
+        """For what the library has checked, and cannot give to NumPy."""
+        descriptor = self._raw.fileno()
+        header_nbytes = int.from_bytes(os.pread(descriptor, 8, 0), "little")
+        entry = json.loads(os.pread(descriptor, header_nbytes, 8))[key]
+        start = 8 + header_nbytes + entry["data_offsets"][0]
+        with mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ) as content:
+            raw = bytearray(content[start : start + prod(entry["shape"])])
+        return np.frombuffer(raw, dtype).reshape(entry["shape"])
 
     def _read_descriptions(self, text: str | None) -> dict[str, Any]:
         if text is None:
@@ -123,13 +151,15 @@ def save_tensors(
     from safetensors.numpy import save_file
 
     op = "save_tensors"
+    if not isinstance(metadata, Mapping | None):
+        raise InvalidParameterError(f"{op}: metadata is {metadata!r}, and must be a dict")
     if not isinstance(tensors, Mapping):
         raise InvalidParameterError(
             f"{op}: tensors is a {type(tensors).__name__}, and must be a dict"
         )
     notes = dict(getattr(tensors, "metadata", {}) if metadata is None else metadata)
     for text in (*tensors, *notes, *notes.values()):
-        if not isinstance(text, str) or text == "__metadata__":
+        if not _is_text(text) or text == "__metadata__":
             raise InvalidParameterError(f"{op}: got {text!r}, and names and metadata must be text")
     if _METADATA_KEY in notes:
         raise InvalidParameterError(f"{op}: metadata has the key {_METADATA_KEY!r}, which is taken")
@@ -144,7 +174,7 @@ def save_tensors(
             arrays[name] = _plain_array(op, name, tensor)
     if descriptions:
         notes[_METADATA_KEY] = json.dumps({"version": FORMAT_VERSION, "tensors": descriptions})
-    with _replacing(Path(path)) as temporary:
+    with _replacing(require_destination(op, path)) as temporary:
         try:
             save_file(arrays, temporary, notes or None)
         except SafetensorError as error:
@@ -156,13 +186,47 @@ def _plain_array(op: str, name: str, tensor: object) -> Array:
         array = np.asarray(tensor, order="C")
     except (TypeError, ValueError, RuntimeError) as error:
         raise InvalidParameterError(f"{op}: {name!r} is not an array: {error}") from error
-    if array.dtype.kind not in "biuf" and array.dtype.name not in ("bfloat16", "complex64"):
-        raise InvalidParameterError(f"{op}: {name!r} is {array.dtype}, and must hold numbers")
+    if array.dtype.kind not in "biuf" and array.dtype not in (
+        BFLOAT16,
+        np.complex64,
+        *_FLOAT8.values(),
+    ):
+        raise InvalidParameterError(
+            f"{op}: {name!r} is {array.dtype}, and must hold numbers that safetensors has"
+        )
     return (
         array.astype(array.dtype.newbyteorder("="), copy=False)
         if not array.dtype.isnative
         else array
     )
+
+
+def _as_path(op: str, path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InvalidParameterError(f"{op}: path is {path!r}, and must be a str or a Path")
+    return Path(path)
+
+
+def _is_text(text: object) -> bool:
+    return isinstance(text, str) and not any("\ud800" <= letter <= "\udfff" for letter in text)
+
+
+def require_destination(op: str, path: object) -> Path:
+    resolved = _as_path(op, path).resolve()  # a link keeps pointing at the file
+    if resolved.is_dir() or not resolved.parent.is_dir():
+        raise InvalidParameterError(
+            f"{op}: path is {path!r}, and must be a file in a folder that exists"
+        )
+    return resolved
+
+
+def _put_together(data: Array, type: TensorType, row_parameters: dict[str, Array]) -> QTensor:
+    expected = type.storage, type.buffer_shape
+    if type.dtype in _ROW_TYPES:
+        expected = code_storage(type.dtype, None), type.shape
+    if (data.dtype, data.shape) != expected:
+        raise ValueError(f"it is {data.dtype} {data.shape}, and {type} is stored as {expected}")
+    return QTensor.frombuffer(data.reshape(-1), type, **row_parameters)
 
 
 def _take_apart(q: QTensor) -> tuple[Array, dict[str, Array], dict[str, Any]]:
@@ -178,7 +242,6 @@ def _take_apart(q: QTensor) -> tuple[Array, dict[str, Array], dict[str, Any]]:
 @contextmanager
 def _replacing(path: Path) -> Iterator[Path]:
     """A file to write, which takes the place of `path` only once it is whole and on the disk."""
-    path = path.resolve()  # a link keeps pointing at the file
     temporary = path.with_name(f".xnnq-{secrets.token_hex(8)}.tmp")
     try:
         temporary.touch(exist_ok=False)

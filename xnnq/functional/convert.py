@@ -21,7 +21,7 @@ from ..tensor.checks import (
 )
 from ..tensor.choosing import require_symmetry
 from ..tensor.dtypes import DYNAMIC, QUANTIZED
-from ..tensor.methods import METHODS, choose_from_data
+from ..tensor.methods import METHODS, choose_from_data, is_narrow
 from .dispatch import TensorLike, apply, as_argument
 
 
@@ -71,7 +71,10 @@ def quantize(
         )
     type = TensorType(dtype, source.shape, scale, zero_point, **options, _op=op)
     require_symmetry(op, dtype, symmetric, type.zero_point)
-    operator = Quantize(type, bool(allow_nan))
+    may_clip = is_chosen and method != "minmax"
+    operator = Quantize(
+        type, bool(allow_nan), may_clip and is_narrow(dtype, symmetric, type.zero_point)
+    )
     if dtype in (DType.qdint8, DType.qduint8) and out is not None and not isinstance(x, Value):
         return _deliver_codes(apply(operator, [source], target, None, name)[0], out)
     try:

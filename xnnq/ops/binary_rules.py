@@ -185,9 +185,15 @@ def _through_float(job: _Job, ties_away: bool) -> Kernel:
         # Three roundings of any size, and two of results that matter only below 256.
         return job.with_product_shortcut(kernel, ratio, 2**-14) if is_normal else kernel
     ratios = [float(term.scale) * float(reciprocal) for term in (job.a, job.b)]
-    # Two products of codes up to 255, then three results that matter only below 256.
-    error = 2**-24 * (256 * sum(map(abs, ratios)) + 257 + 128 + 128)
+    # Each rounding is within 2**-24 of its value: the two real values; their sum and its product,
+    # which matter only within the output's range; and the code, which is below 256.
+    a, b, y = (_largest_step(job.y.dtype, end.zero_point) for end in (job.a, job.b, job.y))
+    error = 2**-24 * (a * abs(ratios[0]) + b * abs(ratios[1]) + y + min(y, 128) + 128)
     return job.with_shortcut(kernel, ratios, error)
+
+
+def _largest_step(dtype: DType, zero_point: int) -> int:
+    return 1 + max(abs(code - zero_point) for code in LAYOUTS[dtype].codes)
 
 
 def _tabulated_when_large(kernel: Kernel) -> Kernel:

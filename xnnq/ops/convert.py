@@ -45,6 +45,7 @@ class Quantize(Operator):
 
     like: TensorType  # the output's type, apart from lengths that are not known yet
     allow_nan: bool = False
+    is_narrow: bool = False  # leaves out the least code, which has no positive twin
 
     name = "quantize"
 
@@ -84,7 +85,7 @@ class Quantize(Operator):
     def _from_reals(self, reals: Place, source: DType, y: TensorType, rules: Rules) -> list[Call]:
         if y.dtype in DYNAMIC:
             return quantize_rows(self.name, reals, source, y, Output())
-        step, factors = quantize_step(source, y, rules, self.allow_nan)
+        step, factors = quantize_step(source, y, rules, self.allow_nan, self.is_narrow)
         refusal = "quantize: x holds NaN, which no code stands for; allow_nan=True stores it as 0"
         if y.dtype not in FOUR_BIT:
             return [Call(step, [reals, factors, Output()], refusal)]
@@ -115,7 +116,7 @@ class Dequantize(Operator):
 
 
 def quantize_step(
-    source: DType, output: TensorType, rules: Rules, allow_nan: bool
+    source: DType, output: TensorType, rules: Rules, allow_nan: bool, is_narrow: bool = False
 ) -> tuple[Step, Array]:
     """The step, and the factors that are its second operand."""
     if output.storage == np.int32:
@@ -130,7 +131,7 @@ def quantize_step(
     shape, storage = scaled_shape(output), code_storage(output.dtype, output.zero_point)
     loops = plan_loops(shape, shape, factors.shape)
     step = _kernels.convert.Quantize(
-        loops, str(source), storage, form, ties == "away", output.zero_point, allow_nan
+        loops, str(source), storage, form, ties == "away", output.zero_point, allow_nan, is_narrow
     )
     return step, factors
 

@@ -149,23 +149,14 @@ def _pack_nibbles(weights: TensorType, buffer: Array, bias: Array) -> Array:
     else:
         column_scales = weights.scale
         scales = np.ones((panels * width, blocks), BFLOAT16).view(np.uint16)
-    block_sums = centred.reshape(len(centred), blocks, block).sum(2, dtype=np.int32)
-    totals = (block_sums * scales.view(BFLOAT16).astype(np.float64)).sum(1).astype(np.float32)
+    block_sums = centred.reshape(len(centred), blocks, block).sum(2, dtype=np.int16)
+    facts = scales.astype(np.uint32) << 16 | block_sums.view(np.uint16)
 
     nibbles = (centred + np.int8(8)).view(np.uint32).reshape(panels, width, blocks, 4, 2)
     words = (nibbles[..., 0] | nibbles[..., 1] << 4).transpose(0, 2, 3, 1)
-    result = aligned_empty((panels, 12 * width + blocks * 18 * width))
-    header = np.stack([_padded(bias), _padded(column_scales), totals]).reshape(3, panels, width)
-    result[:, : 12 * width] = _as_bytes(header.transpose(1, 0, 2), panels, 12 * width)
-    body = [
-        _as_bytes(
-            scales.reshape(panels, width, blocks).transpose(0, 2, 1), panels, blocks, 2 * width
-        ),
-        _as_bytes(words, panels, blocks, 16 * width),
-    ]
-    result[:, 12 * width :] = np.concatenate(body, 2).reshape(panels, blocks * 18 * width)
+    body = np.concatenate([facts.reshape(panels, width, blocks, 1).transpose(0, 2, 3, 1), words], 2)
+    header = np.stack([_padded(bias), _padded(column_scales)]).reshape(2, panels, width)
+    result = aligned_empty((panels, (2 + 5 * blocks) * width), np.uint32)
+    result[:, : 2 * width] = header.transpose(1, 0, 2).reshape(panels, 2 * width).view(np.uint32)
+    result[:, 2 * width :] = body.reshape(panels, 5 * blocks * width)
     return result
-
-
-def _as_bytes(array: Array, *shape: int) -> Array:
-    return array.flatten().view(np.uint8).reshape(shape)

@@ -12,6 +12,7 @@ from ..arrays import aligned_empty
 from ..errors import InvalidParameterError
 from ..targets import Rules
 from ..tensor import DType, TensorType
+from ..tensor.dtypes import DYNAMIC
 from .base import (
     Call,
     Input,
@@ -43,13 +44,15 @@ class FullyConnected(Operator):
 
     def validate(self, inputs: Sequence[Operand]) -> None:
         op, x, weights = self.name, inputs[0].type, inputs[1].type
-        require_dtype(op, "x", x, DType.fp32, DType.qint8, DType.quint8)
+        require_dtype(op, "x", x, DType.fp32, DType.qint8, DType.quint8, *DYNAMIC)
         allowed = {
             DType.fp32: [DType.fp32],
             DType.qint8: [DType.qint8, DType.qcint8],
             DType.quint8: [DType.quint8, DType.qint8, DType.qcint8],
         }
-        require_dtype(op, f"beside a {x.dtype} x, the dtype of weights", weights, *allowed[x.dtype])
+        require_dtype(
+            op, f"beside a {x.dtype} x, the dtype of weights", weights, *allowed.get(x.dtype, [])
+        )
         self.require_matrix(weights)
         if x.is_quantized:
             if self.output.scale is None:

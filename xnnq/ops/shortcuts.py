@@ -50,8 +50,9 @@ def with_shortcut(
 
     is_exact = distance == 0
     # The offset moves the doubtful sums from both sides of a tie to just above it.
-    margin = 0 if is_exact else math.ceil(distance) + 1
-    doubtful_bits = (2 * margin - 1).bit_length()
+    least_margin = 0 if is_exact else math.ceil(distance) + 1
+    margin = 0 if is_exact else least_margin + -(round(offset) + least_margin) % 2**_DIGIT
+    doubtful_bits = (margin + least_margin - 1).bit_length()
     whole, fraction = divmod(round(offset) + margin, 2**shift)
     first = sum(multiplier >> 2 * _DIGIT for multiplier in multipliers)
     if 128 * first + 256 + abs((round(offset) + margin) >> 2 * _DIGIT) < 2**15:  # it saves an add

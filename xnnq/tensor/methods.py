@@ -66,9 +66,22 @@ def choose_from_data(
                 np.linspace(point, middle, _ZERO_POINTS_TRIED).round().astype(int).tolist()
             )
         )
-    found = [_least_error(rows, np.atleast_1d(scale), dtype, candidate) for candidate in points]
+    narrow = is_narrow(dtype, options["symmetric"], point)
+    found = [_least_error(rows, np.atleast_1d(scale), _steps(dtype, p, narrow)) for p in points]
     best = int(np.argmin([errors.sum() for _, errors in found]))
     return found[best][0].reshape(np.shape(scale)), points[best]
+
+
+def is_narrow(dtype: DType, symmetric: bool | None, zero_point: int) -> bool:
+    """Whether clipped values stop at -127, or -32767, as symmetric weights must."""
+    if dtype == DType.qint8:
+        return bool(symmetric)
+    return dtype in (DType.qcint8, DType.qint16) and symmetric is not False and zero_point == 0
+
+
+def _steps(dtype: DType, zero_point: int, narrow: bool = False) -> tuple[int, int]:
+    first, last = code_range(dtype, zero_point)
+    return first + narrow - zero_point, last - zero_point
 
 
 def _choose_for_blocks(
@@ -86,7 +99,7 @@ def _choose_for_blocks(
         bits = (np.minimum(scales, MAX_SCALE / 2).view(np.uint32) + 0xFFFF) & 0xFFFF0000
         if method == "mse":
             scales, _ = _search(
-                part, bits.view(np.float32), _around(0.75, 1.18), DType.qbint4, point
+                part, bits.view(np.float32), _around(0.75, 1.18), _steps(DType.qbint4, point), True
             )
             bits = scales.view(np.uint32)
         chosen[done : done + len(part)].view(np.uint16)[:] = bits >> 16
@@ -101,16 +114,15 @@ def _around(least: float, most: float) -> Array:
     )
 
 
-def _least_error(rows: Array, scales: Array, dtype: DType, point: int) -> tuple[Array, Array]:
-    coarse, _ = _search(rows, scales, _around(0.1, 1.05), dtype, point)
-    return _search(rows, coarse, _around(0.93, 1.07), dtype, point)
+def _least_error(rows: Array, scales: Array, steps: tuple[int, int]) -> tuple[Array, Array]:
+    coarse, _ = _search(rows, scales, _around(0.1, 1.05), steps)
+    return _search(rows, coarse, _around(0.93, 1.07), steps)
 
 
 def _search(
-    rows: Array, scales: Array, multiples: Array, dtype: DType, point: int
+    rows: Array, scales: Array, multiples: Array, steps: tuple[int, int], is_bf16: bool = False
 ) -> tuple[Array, Array]:
-    low, high = (code - point for code in code_range(dtype, point))
-    is_bf16 = dtype == DType.qbint4
+    low, high = steps
     step = _kernels.ranges.ScaleSearch(
         len(rows), rows.shape[1], format_of(rows), low, high, is_bf16
     )

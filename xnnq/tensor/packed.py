@@ -9,7 +9,7 @@ from ..arrays import Array, as_array, as_floats, as_integers, first_where, requi
 from ..errors import InvalidParameterError, UnsupportedError
 from .decoding import batch_shape, decode, encode
 from .dtypes import DYNAMIC, LAYOUTS, DType, code_range, code_storage
-from .indexing import select
+from .indexing import parse_index, select
 from .types import TensorType
 
 
@@ -26,6 +26,16 @@ def pack(op: str, codes: object, type: TensorType, scale: object, zero_point: ob
     return encode(narrow, type, *checked_row_parameters(op, type, scale, zero_point))
 
 
+def row_axes_for(shape: tuple[int, ...], scale_shape: tuple[int, ...]) -> int:
+    """The scales' shape tells which axes are the batch's. It may keep the others, as ones."""
+    batch = min(len(scale_shape), len(shape))
+    while (
+        batch and len(scale_shape) == len(shape) and scale_shape[batch - 1] == 1 != shape[batch - 1]
+    ):
+        batch -= 1
+    return len(shape) - batch
+
+
 def checked_row_parameters(
     op: str, type: TensorType, scale: object, zero_point: object
 ) -> tuple[Array, Array]:
@@ -37,11 +47,12 @@ def checked_row_parameters(
         as_floats(op, "scale", scale),
         as_integers(op, "zero_point", zero_point, np.int32),
     )
-    rows = prod(batch_shape(type))
+    batch = batch_shape(type)
+    kept = batch + (1,) * (len(type.shape) - len(batch))
     for name, array in ("scale", scales), ("zero_point", points):
-        if array.size != rows:
+        if array.shape not in (batch, kept, (prod(batch),)):
             raise InvalidParameterError(
-                f"{op}: {name} holds {array.size} values, and must hold one for each of {rows} rows"
+                f"{op}: {name} has shape {array.shape}, and must have one value a row, {batch}"
             )
     # XNNPACK's rule can give a subnormal scale, so here those are valid.
     wrong = ~((scales > 0) & (scales < np.inf))
@@ -55,7 +66,8 @@ def checked_row_parameters(
 
 def select_packed(buffer: Array, type: TensorType, index: Any) -> tuple[Array, TensorType]:
     """Rows of any 4-bit tensor, and any part of a qcint4 one that keeps the channels' axis."""
-    if type.dtype not in DYNAMIC and isinstance(index, slice) and type.shape[0]:
+    if type.dtype not in DYNAMIC and isinstance(index, slice):
+        parse_index(index, len(type.shape))  # for its checks
         rows, width = range(type.shape[0])[index], prod(type.shape[1:])
         scale = type.scale[index] if type.axis == 0 else type.scale
         shape = (len(rows), *type.shape[1:])

@@ -16,7 +16,7 @@ from .checks import refuse_options
 from .decoding import decode, run_stages, to_reals
 from .dtypes import BY_STORAGE, DYNAMIC, LAYOUTS, DType, as_dtype, code_storage
 from .indexing import select
-from .packed import checked_row_parameters, pack, select_packed
+from .packed import checked_row_parameters, pack, row_axes_for, select_packed
 from .types import TensorType
 
 _FUNCTIONS = {
@@ -71,8 +71,8 @@ class QTensor(Codes):
                 f"{op}: the dtype is {dtype}, and must be quantized; use a NumPy array for {dtype}"
             )
         shape = as_array(op, "codes", codes).shape
-        if layout.scales == "row":  # the scales' shape tells how many axes are the batch's
-            row_axes = len(shape) - min(as_array(op, "scale", scale).ndim, len(shape))
+        if layout.scales == "row":
+            row_axes = row_axes_for(shape, as_array(op, "scale", scale).shape)
             self._type = TensorType(
                 dtype, shape, axis=axis, block_size=block_size, num_nonbatch_dims=row_axes, _op=op
             )
