@@ -87,7 +87,7 @@ class BuildKernels(build_ext):
             source.write_text(program)
             try:
                 objects = self.compiler.compile([str(source)], folder, extra_postargs=flags)
-                self.compiler.link_executable(objects, "probe", folder, extra_postargs=flags)
+                self.compiler.link_shared_object(objects, "probe.so", folder, extra_postargs=flags)
             except (CompileError, LinkError):
                 print(f"xnnq: the compiler cannot use {' '.join(flags)}; building without it")
                 return False

@@ -37,7 +37,7 @@ def test_power_of_two_scales_give_exact_sums(kernels, rng, x_dtype, dtype, optio
             xnnq.quantize(reals, dtype, scale=scales, **options),
             rng.integers(-9, 9, channels),
         )
-        expected = np.float64(x.dequantize()) @ weights.dequantize().T + bias
+        expected = x.dequantize().astype(np.float64) @ weights.dequantize().T + bias
         same(xnnq.fully_connected(x, weights, np.float32(bias)) + 0, np.float32(expected) + 0)
 
 

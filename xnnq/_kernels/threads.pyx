@@ -5,6 +5,7 @@ from libc.stdlib cimport getenv
 cdef extern from * nogil:
     """
     #include <pthread.h>
+    #include <sched.h>
     #ifdef _OPENMP
     #include <omp.h>
     #define XNNQ_OPENMP 1
@@ -13,10 +14,18 @@ cdef extern from * nogil:
     #define omp_get_max_threads() 1
     #define omp_get_num_procs() 1
     #endif
+    static int xnnq_allowed_cpus(void) {
+    #ifdef CPU_COUNT  /* LLVM's OpenMP would not notice a later change; binding narrows the mask */
+        cpu_set_t allowed;
+        if (sched_getaffinity(0, sizeof allowed, &allowed) == 0 && !getenv("OMP_PLACES")
+            && !getenv("OMP_PROC_BIND")) return CPU_COUNT(&allowed);
+    #endif
+        return omp_get_num_procs();
+    }
     """
     bint XNNQ_OPENMP
     int omp_get_max_threads()
-    int omp_get_num_procs()
+    int xnnq_allowed_cpus()
     ctypedef void (*Handler)() noexcept
     int pthread_atfork(Handler before, Handler parent, Handler child)
 
@@ -49,7 +58,7 @@ cdef int usable_threads(int requested) noexcept nogil:
         return min(requested, limit) if requested else limit
     if requested:
         return requested
-    return limit if set_by_environment else min(limit, omp_get_num_procs())
+    return limit if set_by_environment else min(limit, xnnq_allowed_cpus())
 
 
 def choose(int count):

@@ -7,7 +7,7 @@
 
 /* Kernels specialise a loop by calling an inline function with constant arguments. */
 #undef CYTHON_INLINE
-#define CYTHON_INLINE inline __attribute__((always_inline))
+#define CYTHON_INLINE inline __attribute__((always_inline, unused))
 #define OP static inline __attribute__((always_inline))
 
 #if defined(XNNQ_VARIANT_avx512)
