@@ -93,6 +93,17 @@ def test_each_channel_has_its_own_scale(kernels, rng, axis, dtype, single):
         )
 
 
+@pytest.mark.parametrize("target", ["reference", "tflite"])
+@pytest.mark.parametrize("width", [256, 301, 2500])
+def test_long_channels_match_single_scales(kernels, rng, width, target):
+    x, scales = rng.standard_normal((2, 5, width), np.float32), rng.uniform(0.01, 0.1, 5)
+    q = xnnq.quantize(x, "qcint8", scale=scales, zero_point=3, axis=1, target=target)
+    for channel, scale in enumerate(scales):
+        alone = xnnq.quantize(x[:, channel], scale=scale, zero_point=3, target=target)
+        same(q.codes[:, channel], alone)
+        same(q.dequantize()[:, channel], alone.dequantize())
+
+
 def test_recorded_vectors(kernels, golden):
     data = golden("convert")
     cases = [key.removesuffix(".scale") for key in data if key[0] == "q" and key.endswith(".scale")]

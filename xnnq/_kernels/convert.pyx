@@ -83,11 +83,12 @@ cdef bint quantize(
 
 cdef inline Py_ssize_t quantize_ordinary(
     const char* x, float factor, char* codes, Py_ssize_t count, Quantizer q, Form form,
-    Format format,
+    Format format, bint is_final,
 ) noexcept nogil:
     # To bytes, with one scale. Returns where it stopped: at a block that it cannot vouch for.
     # DIVIDE stands for any rule that rounds a value near x * factor: if products with a slightly
     # smaller and a slightly larger factor round alike, so does everything between them.
+    # `is_final` promises int8 codes to which no zero point is left to add.
     cdef vf32 lower = splat_f32(factor * (1 - 2.0 ** -21) if form == DIVIDE else factor)
     cdef vf32 upper = splat_f32(factor * (1 + 2.0 ** -21))
     cdef int signed_zero_point = q.zero_point - 128 if q.storage == UINT8 else q.zero_point
@@ -113,8 +114,11 @@ cdef inline Py_ssize_t quantize_ordinary(
         first, second = narrow_pair(block[0], block[1]), narrow_pair(block[2], block[3])
         if any_least_i16(first, second) or (form == DIVIDE and any_nonzero(doubt)):
             break
-        first, second = saturating_add_i16(first, offset), saturating_add_i16(second, offset)
-        store_i8(codes + i, narrow_pairs(first, second) ^ flip)
+        if is_final:
+            store_i8(codes + i, narrow_pairs(first, second))
+        else:
+            first, second = saturating_add_i16(first, offset), saturating_add_i16(second, offset)
+            store_i8(codes + i, narrow_pairs(first, second) ^ flip)
         i += BLOCK
     return i
 
@@ -122,9 +126,17 @@ cdef inline Py_ssize_t quantize_ordinary(
 cdef inline Py_ssize_t in_any_format(
     const char* x, float factor, char* codes, Py_ssize_t count, Quantizer q, Form form
 ) noexcept nogil:
-    if q.format == FP32:
-        return quantize_ordinary(x, factor, codes, count, q, form, FP32)
-    return quantize_ordinary(x, factor, codes, count, q, form, q.format)
+    if q.format != FP32:
+        return quantize_ordinary(x, factor, codes, count, q, form, q.format, False)
+    if q.storage == INT8 and (form == OFFSET_FIRST or q.zero_point == 0):
+        return quantize_ordinary(x, factor, codes, count, q, form, FP32, True)
+    return quantize_ordinary(x, factor, codes, count, q, form, FP32, False)
+
+
+cdef bint has_long_runs(loops) except -1:
+    # Of elements that share a scale.
+    inner = len(loops.shape) - 1
+    return loops.input_sizes[1] == 1 or (loops.strides[1][inner] == 0 and loops.shape[inner] >= 256)
 
 
 cdef class Quantize(Elementwise):
@@ -138,7 +150,7 @@ cdef class Quantize(Elementwise):
         bint allow_nan, bint is_narrow,
     ):
         itemsizes = 4 if format == "fp32" else 2, 4, dtype.itemsize
-        super().__init__(loops, itemsizes, scalars=loops.input_sizes[1] == 1)
+        super().__init__(loops, itemsizes, scalars=has_long_runs(loops))
         self.form = <Form><int>("offset_first", "reciprocal", "divide").index(form)
         # Any bound past the type's range will do, since narrowing saturates. For int32, whose zero
         # point is 0, the bounds are the last floats that fit.
@@ -226,7 +238,7 @@ cdef class Dequantize(Elementwise):
     cdef int32_t zero_point
 
     def __init__(self, loops, dtype, int32_t zero_point):
-        super().__init__(loops, (dtype.itemsize, 4, 4), scalars=loops.input_sizes[1] == 1)
+        super().__init__(loops, (dtype.itemsize, 4, 4), scalars=has_long_runs(loops))
         self.storage = storage_of(dtype)
         self.zero_point = zero_point
 

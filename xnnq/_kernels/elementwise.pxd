@@ -24,6 +24,7 @@ cdef class Elementwise(Step):
     cdef bint reads_scalars
 
     cdef bint apply(self, char** inputs, char** outputs, Py_ssize_t count) noexcept nogil
+    cdef char* element(self, Source* source, char* data, Py_ssize_t position) noexcept nogil
     cdef char* fetch(
         self, Source* source, char* data, Py_ssize_t start, Py_ssize_t count, char* stage
     ) noexcept nogil

@@ -18,7 +18,8 @@ cdef enum:
 cdef class Elementwise(Step):
     """`loops` comes from plan_loops; `itemsizes` are the inputs', then the outputs'.
 
-    With `scalars`, every input but the first has one element, and `apply` reads no more of them.
+    With `scalars`, every input but the first is constant along the last axis, and `apply` reads
+    one element of each.
     """
 
     def __init__(self, loops, itemsizes, bint scalars=False):
@@ -63,8 +64,6 @@ cdef class Elementwise(Step):
         cdef Py_ssize_t stride = end - start
         cdef Py_ssize_t count
         cdef int k
-        for k in range(self.streams, self.inputs):
-            pointers[k] = operands[k]
         for k in range(self.streams):
             source = &self.sources[k]
             if source.period != self.size:
@@ -78,6 +77,9 @@ cdef class Elementwise(Step):
                 )
         while start < end:
             count = min(stride, end - start)
+            for k in range(self.streams, self.inputs):
+                count = min(count, self.shape[self.rank - 1] - start % self.shape[self.rank - 1])
+                pointers[k] = self.element(&self.sources[k], operands[k], start)
             for k in range(self.streams):
                 pointers[k] = self.fetch(
                     &self.sources[k], operands[k], start, count, scratch + k * self.stage_nbytes
@@ -124,6 +126,13 @@ cdef class Elementwise(Step):
         for k in range(self.inputs, self.inputs + self.outputs):
             memcpy(pointers[k], moved[k], count * self.steps[k])
         return False
+
+    cdef char* element(self, Source* source, char* data, Py_ssize_t position) noexcept nogil:
+        cdef int axis
+        for axis in range(self.rank - 1, -1, -1):
+            data += position % self.shape[axis] * source.strides[axis] * source.itemsize
+            position //= self.shape[axis]
+        return data
 
     cdef char* fetch(
         self, Source* source, char* data, Py_ssize_t start, Py_ssize_t count, char* stage
