@@ -17,13 +17,12 @@ import numpy as np
 from ..arrays import BFLOAT16, Array
 from ..errors import FormatError, InvalidParameterError, UnsupportedError, XnnqError
 from ..graph.names import UniqueNames
-from ..tensor import DType, QTensor, Tensor, TensorType, data_of
-from ..tensor.dtypes import code_storage
+from ..tensor import QTensor, Tensor, TensorType, data_of
+from ..tensor.dtypes import DYNAMIC_UNTILED, code_storage
 
 FORMAT_VERSION = 1
 _METADATA_KEY = "xnnq"
 _LAYOUT = ("axis", "block_size", "num_nonbatch_dims", "packing")
-_ROW_TYPES = (DType.qdint8, DType.qduint8)
 _FLOAT8 = {
     "F8_E4M3": ml_dtypes.float8_e4m3fn,
     "F8_E5M2": ml_dtypes.float8_e5m2,
@@ -61,7 +60,7 @@ class Checkpoint(Mapping[str, Tensor]):
             entry = self._quantized[name]
             parts = {role: self._read(key) for role, key in entry["parts"].items()}
             layout = {option: entry.get(option) for option in _LAYOUT}
-            if entry["dtype"] in _ROW_TYPES:
+            if entry["dtype"] in DYNAMIC_UNTILED:
                 type = TensorType(entry["dtype"], entry["shape"], **layout)
                 return _put_together(data, type, parts)
             parameters = parts.get("scale"), entry.get("zero_point")
@@ -222,7 +221,7 @@ def require_destination(op: str, path: object) -> Path:
 
 def _put_together(data: Array, type: TensorType, row_parameters: dict[str, Array]) -> QTensor:
     expected = type.storage, type.buffer_shape
-    if type.dtype in _ROW_TYPES:
+    if type.dtype in DYNAMIC_UNTILED:
         expected = code_storage(type.dtype, None), type.shape
     if (data.dtype, data.shape) != expected:
         raise ValueError(f"it is {data.dtype} {data.shape}, and {type} is stored as {expected}")
@@ -234,7 +233,7 @@ def _take_apart(q: QTensor) -> tuple[Array, dict[str, Array], dict[str, Any]]:
     description = {"dtype": str(q.dtype), "shape": q.shape, "zero_point": type.zero_point}
     description |= {option: getattr(type, option) for option in _LAYOUT}
     description = {key: value for key, value in description.items() if value is not None}
-    if q.dtype in _ROW_TYPES:
+    if q.dtype in DYNAMIC_UNTILED:
         return q.codes, {"scale": q.scale, "zero_point": q.zero_point}, description
     return data_of(q), {} if type.scale is None else {"scale": np.asarray(type.scale)}, description
 

@@ -86,10 +86,14 @@ def _number(op: str, side: int, value: Any) -> Number:
 def _arguments(op: str, a: Any, b: Any, number_side: int | None) -> list[Argument]:
     """Every side but the number. What has no dtype of its own follows the other side."""
     given = [a, b]
-    typed = [as_argument(op, n, x) for n, x in zip(_NAMES, given, strict=True) if not is_untyped(x)]
-    beside = typed[0] if typed else _default_for_untyped(op, a, b)
+    typed = {
+        side: as_argument(op, _NAMES[side], x) for side, x in enumerate(given) if not is_untyped(x)
+    }
+    beside = next(iter(typed.values())) if typed else _default_for_untyped(op, a, b)
     return [
-        as_argument(op, _NAMES[side], given[side], beside) for side in (0, 1) if side != number_side
+        typed[side] if side in typed else as_argument(op, _NAMES[side], given[side], beside)
+        for side in (0, 1)
+        if side != number_side
     ]
 
 

@@ -20,7 +20,7 @@ from ..tensor.checks import (
     require_axis_to_suit,
 )
 from ..tensor.choosing import require_symmetry
-from ..tensor.dtypes import DYNAMIC, QUANTIZED
+from ..tensor.dtypes import DYNAMIC, DYNAMIC_UNTILED, QUANTIZED
 from ..tensor.methods import METHODS, choose_from_data, is_narrow
 from .dispatch import TensorLike, apply, as_argument
 
@@ -75,7 +75,7 @@ def quantize(
     operator = Quantize(
         type, bool(allow_nan), may_clip and is_narrow(dtype, symmetric, type.zero_point)
     )
-    if dtype in (DType.qdint8, DType.qduint8) and out is not None and not isinstance(x, Value):
+    if dtype in DYNAMIC_UNTILED and out is not None and not isinstance(x, Value):
         return _deliver_codes(apply(operator, [source], target, None, name)[0], out)
     try:
         return apply(operator, [source], target, out, name, None if is_chosen else call, is_chosen)[

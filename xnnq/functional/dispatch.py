@@ -13,11 +13,10 @@ from ..graph.eager import RawCall, compute
 from ..ops.base import Operator
 from ..targets import TargetLike, rules_of
 from ..tensor import DType, QTensor, Tensor, TensorType, as_tensor, type_of
+from ..tensor.dtypes import FLOATS
 
 TensorLike = ArrayLike | QTensor | Value
 Argument = Tensor | Value
-
-_FLOATS = (DType.fp32, DType.fp16, DType.bf16)
 
 
 def as_argument(op: str, name: str, value: object, beside: Argument | None = None) -> Argument:
@@ -26,7 +25,7 @@ def as_argument(op: str, name: str, value: object, beside: Argument | None = Non
         return value
     if beside is not None and is_untyped(value):
         type = type_of_argument(beside)
-        if type.dtype in _FLOATS:
+        if type.dtype in FLOATS:
             return as_floats(op, name, value, type.storage)
         if type.dtype == DType.int32:
             return as_integers(op, name, value, np.int32)

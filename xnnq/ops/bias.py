@@ -11,13 +11,17 @@ from .base import Operand, require_dtype
 _SCALE_TOLERANCE = 1e-5
 
 
+def require_bias_shape(op: str, bias: TensorType, channels: int) -> None:
+    if bias.shape != (channels,):
+        raise InvalidParameterError(
+            f"{op}: bias has shape {bias.shape}, and must have shape ({channels},)"
+        )
+
+
 def validate_bias(
     op: str, bias: Operand, x: TensorType, weights: TensorType, channels: int
 ) -> None:
-    if bias.type.shape != (channels,):
-        raise InvalidParameterError(
-            f"{op}: bias has shape {bias.type.shape}, and must have shape ({channels},)"
-        )
+    require_bias_shape(op, bias.type, channels)
     if not x.is_quantized:
         require_dtype(op, f"beside a {x.dtype} x, bias", bias.type, x.dtype)
         return

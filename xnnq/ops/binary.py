@@ -15,12 +15,13 @@ from ..errors import InvalidParameterError, UnsupportedError
 from ..targets import Rules
 from ..tensor import DType, TensorType
 from ..tensor.choosing import choose_parameters
+from ..tensor.dtypes import FLOATS
 from .base import Call, Input, Lowering, Operand, Operator, Output, Types, require_dtype
 from .binary_rules import Number, Term, number_term, quantized_kernel, result_range
 from .output import OutputOptions
 from .shortcuts import Kernel
 
-_REAL = (DType.fp32, DType.fp16, DType.bf16, DType.qint8, DType.quint8)
+_REAL = (*FLOATS, DType.qint8, DType.quint8)
 _BOTH = (*_REAL, DType.int32)
 
 DTYPES: dict[str, tuple[DType, ...]] = {

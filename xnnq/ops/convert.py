@@ -14,7 +14,7 @@ from ..errors import InvalidParameterError
 from ..targets import Rules
 from ..tensor import DType, TensorType
 from ..tensor.decoding import Stage, repacking, rows_of, to_reals
-from ..tensor.dtypes import DYNAMIC, FOUR_BIT, code_storage
+from ..tensor.dtypes import DYNAMIC, FLOATS, FOUR_BIT, code_storage
 from ..tensor.types import broadcast_scales, scaled_shape
 from .base import (
     Call,
@@ -55,7 +55,7 @@ class Quantize(Operator):
                 f"quantize: allow_nan is True, and {self.like.dtype} needs finite data"
             )
         if not inputs[0].type.is_quantized:
-            require_dtype(self.name, "x", inputs[0].type, DType.fp32, DType.fp16, DType.bf16)
+            require_dtype(self.name, "x", inputs[0].type, *FLOATS)
 
     def infer(self, inputs: Types) -> Types:
         shape = inputs[0].shape

@@ -14,13 +14,13 @@ from ..fixedpoint.products import row_sum_accumulate
 from ..targets import Rules
 from ..tensor import DType, TensorType
 from ..tensor.decoding import decode, unpacking
-from ..tensor.dtypes import DYNAMIC, FOUR_BIT, code_storage
+from ..tensor.dtypes import DYNAMIC, DYNAMIC_UNTILED, FLOATS, FOUR_BIT, code_storage
 from .base import Call, Input, Lowering, Operand, Output, Place, Temporary, Types, require_dtype
+from .bias import require_bias_shape
 from .convert import chain, quantize_rows
 from .fully_connected import FullyConnected
 
 WEIGHTS = (DType.qcint8, *FOUR_BIT)
-_FLOATS = (DType.fp32, DType.fp16, DType.bf16)
 _MAX_INT8_DEPTH = 65536  # so that a sum of products fits int32
 
 # From the number of rows, how many share their parameters, and the rows' place.
@@ -28,7 +28,7 @@ _Product = Callable[[int, int, Place], list[Call]]
 
 
 def is_dynamic_product(x: DType, weights: DType) -> bool:
-    return x in DYNAMIC or (x in _FLOATS and weights in WEIGHTS)
+    return x in DYNAMIC or (x in FLOATS and weights in WEIGHTS)
 
 
 @dataclass(frozen=True)
@@ -57,18 +57,15 @@ class DynamicProduct(FullyConnected):
             raise InvalidParameterError(f"{op}: x has num_nonbatch_dims 0, and needs at least 1")
         if len(inputs) > 2:
             bias = inputs[2].type
-            require_dtype(op, f"beside a {x.dtype} x, bias", bias, *_FLOATS)
-            if bias.shape != weights.shape[:1]:
-                raise InvalidParameterError(
-                    f"{op}: bias has shape {bias.shape}, and must have shape {weights.shape[:1]}"
-                )
+            require_dtype(op, f"beside a {x.dtype} x, bias", bias, *FLOATS)
+            require_bias_shape(op, bias, weights.shape[0])
 
     def output_dtype(self, x: TensorType) -> DType:
         return DType.fp32
 
     def create(self, inputs: Sequence[Operand], outputs: Types, rules: Rules) -> Lowering:
         dtype, (weights, data) = inputs[0].type.dtype, inputs[1]
-        if dtype in _FLOATS and (self.name, "dynamic") in rules.unreproduced:
+        if dtype in FLOATS and (self.name, "dynamic") in rules.unreproduced:
             raise UnsupportedError(
                 f"{self.name}: this target quantizes a float x by a rule of its own, which "
                 f"xnnq does not reproduce; use the target 'reference' or 'xnnpack'"
@@ -82,7 +79,7 @@ class DynamicProduct(FullyConnected):
             x, rows = inputs[0], prod(outputs[0].shape[:-1])
             if rows == 0:
                 return []
-            if dtype in (DType.qdint8, DType.qduint8):
+            if dtype in DYNAMIC_UNTILED:
                 return product(
                     rows, max(prod(x.shape[-(x.num_nonbatch_dims or 1) : -1]), 1), Input(0)
                 )

@@ -80,8 +80,10 @@ BY_STORAGE = {
 
 QUANTIZED = tuple(dtype for dtype, layout in LAYOUTS.items() if layout.scales)
 
+FLOATS = (DType.fp32, DType.fp16, DType.bf16)
 FOUR_BIT = (DType.qcint4, DType.qbint4)
-DYNAMIC = (DType.qdint8, DType.qduint8, DType.qpint8)
+DYNAMIC_UNTILED = (DType.qdint8, DType.qduint8)
+DYNAMIC = (*DYNAMIC_UNTILED, DType.qpint8)
 
 
 def code_range(dtype: DType, zero_point: int) -> tuple[int, int]:

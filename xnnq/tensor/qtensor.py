@@ -14,7 +14,7 @@ from ..arrays import Array, Shape, as_array, as_floats, as_integers, dense, froz
 from ..errors import InvalidParameterError
 from .checks import refuse_options
 from .decoding import decode, run_stages, to_reals
-from .dtypes import BY_STORAGE, DYNAMIC, LAYOUTS, DType, as_dtype, code_storage
+from .dtypes import BY_STORAGE, DYNAMIC, DYNAMIC_UNTILED, LAYOUTS, DType, as_dtype, code_storage
 from .indexing import select
 from .packed import checked_row_parameters, pack, row_axes_for, select_packed
 from .types import TensorType
@@ -100,7 +100,7 @@ class QTensor(Codes):
             raise InvalidParameterError(
                 f"{op}: type is {type!r}, and must be a quantized TensorType"
             )
-        if type.dtype not in (DType.qdint8, DType.qduint8):
+        if type.dtype not in DYNAMIC_UNTILED:
             refuse_options(op, type.dtype, scale=scale, zero_point=zero_point)
         try:
             raw = np.frombuffer(buffer, np.uint8)
@@ -114,7 +114,7 @@ class QTensor(Codes):
             )
         if not type.is_packed:
             return _wrap(raw.view(type.storage).reshape(type.shape), type)
-        if type.dtype in (DType.qdint8, DType.qduint8):
+        if type.dtype in DYNAMIC_UNTILED:
             codes = raw.view(code_storage(type.dtype, None)).reshape(type.shape)
             return _wrap(pack(op, codes, type, scale, zero_point), type)
         tensor = _wrap(raw.copy(), type)

@@ -14,7 +14,7 @@ from ..errors import InvalidParameterError
 from . import checks
 from .checks import Lengths as Lengths
 from .checks import refuse_options
-from .dtypes import DYNAMIC, FOUR_BIT, LAYOUTS, DType, as_dtype
+from .dtypes import DYNAMIC, DYNAMIC_UNTILED, FOUR_BIT, LAYOUTS, DType, as_dtype
 
 MAX_NBYTES = 2**63 - 1
 
@@ -166,7 +166,7 @@ class TensorType:
     @property
     def dynamic_params_nbytes(self) -> int:
         """The zero points and scales that qdint8 and qduint8 keep beside their codes."""
-        if self._dtype not in (DType.qdint8, DType.qduint8):
+        if self._dtype not in DYNAMIC_UNTILED:
             return 0
         shape = self._known_shape()
         return 8 * prod(shape[: len(shape) - self._layout["num_nonbatch_dims"]])
@@ -174,7 +174,7 @@ class TensorType:
     @property
     def buffer_shape(self) -> Shape:
         """Of the array that holds the tensor, and any dynamic parameters."""
-        if self._dtype in (DType.qdint8, DType.qduint8):
+        if self._dtype in DYNAMIC_UNTILED:
             return (self.nbytes + -self.nbytes % 8 + self.dynamic_params_nbytes,)
         return (self.nbytes,) if self.is_packed and self.is_quantized else self._shape
 
