@@ -14,6 +14,7 @@ from setuptools.errors import CompileError, LinkError
 PACKAGE = "xnnq._kernels"
 KERNELS = Path("xnnq/_kernels")
 TABLE = runpy.run_path(str(KERNELS / "variants.py"))
+ONLY_VARIANTS = os.environ.get("XNNQ_VARIANTS", "").split()
 HEADERS = sorted(map(str, KERNELS.glob("simd/*.h")))
 
 # A fused multiply-add rounds once where the reproduced runtimes round twice.
@@ -57,6 +58,7 @@ def extensions() -> list[Extension]:
                 extra_compile_args=[*FLAGS, *(f"-m{feature}" for feature in features)],
             )
             for variant, features in TABLE["VARIANTS"].items()
+            if variant in ONLY_VARIANTS or not ONLY_VARIANTS
         ]
     return result
 

@@ -3,8 +3,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pytest
+
 import xnnq
 from xnnq.cli import main
+
+from .support.checks import only, same
 
 
 def test_demo_keeps_its_accuracy(kernels, capsys):
@@ -25,3 +30,62 @@ def test_demo_data_is_small():
 def test_info_runs_as_a_module():
     output = subprocess.check_output([sys.executable, "-m", "xnnq", "info"], text=True)
     assert ", ".join(xnnq.cpu_variants()) in output
+
+
+@pytest.fixture
+def speech(corpus):
+    folder = corpus / "models" / "micro_speech"
+    return str(folder / "model.tflite"), str(folder / "cases.npz"), np.load(folder / "cases.npz")
+
+
+def test_inspect_lists_a_models_layers(speech, capsys):
+    assert main(["inspect", speech[0], "--target", "tflite_micro, conv=single"]) == 0
+    assert re.search(r"depthwise_conv2d .* single\n", capsys.readouterr().out)
+
+
+def test_run_takes_one_case_or_many(speech, tmp_path, capsys):
+    model, archive, cases = speech
+    one, output = str(tmp_path / "x.npy"), str(tmp_path / "y.npy")
+    for inputs, expected in ((3, 3), (np.s_[3, 0], 3), (np.s_[:, 0], np.s_[:])):
+        np.save(one, cases["input_0"][inputs])
+        assert main(["run", model, one, "-o", output, "--target", "xnnpack"]) == 0
+        same(np.load(output), cases["xnnpack_output_0"][expected])
+    assert main(["run", model, archive, "-o", str(tmp_path / "y.npz"), "--profile"]) == 0
+    same(only(np.load(tmp_path / "y.npz")), cases["tflite_output_0"])
+    assert "gops_per_s" in capsys.readouterr().out
+
+
+def test_run_streams_on_request(corpus, tmp_path):
+    folder, output = corpus / "models" / "dtln", str(tmp_path / "y.npy")
+    files = str(folder / "model.tflite"), str(folder / "cases.npz")
+    assert main(["run", *files, "--stream", "-o", output]) == 0
+    same(np.load(output), np.load(files[1])["tflite_stream_output_0"])
+
+
+def test_trace_goes_by_the_outputs_name(speech, tmp_path):
+    for name in ("v.npz", "v.h", "hex"):
+        assert main(["trace", *speech[:2], "--case", "2", "-o", str(tmp_path / name)]) == 0
+    same(np.load(tmp_path / "v.npz")["labels_softmax"], speech[2]["tflite_output_0"][2])
+    assert "xnnq_labels_softmax[4]" in (tmp_path / "v.h").read_text()
+    assert (tmp_path / "hex" / "manifest.json").exists()
+
+
+def test_an_error_is_one_line(speech, tmp_path, capsys):
+    model, archive, _ = speech
+    np.save(tmp_path / "wrong.npy", np.zeros(3, np.int8))
+    np.save(tmp_path / "pickle.npy", np.array([None]))
+    (tmp_path / "cut.npz").write_bytes(Path(archive).read_bytes()[:999])
+    names = "wrong.npy", "pickle.npy", "cut.npz", "missing\n.npy", ""
+    for arguments in (
+        *(["run", model, str(tmp_path / name)] for name in names),
+        ["run", model, model],
+        ["run", archive, archive],
+        ["run", model, archive, "--target", "tflite,conv=triple"],
+        ["run", model, archive, "-o", archive],
+        ["trace", model, archive, "--case", "64"],
+    ):
+        assert main(arguments) == 1
+        assert len(capsys.readouterr().err.splitlines()) == 1
+    with pytest.raises(SystemExit, match="2"):
+        main(["run", model])
+    assert len(capsys.readouterr().err.splitlines()) == 1

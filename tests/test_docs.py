@@ -26,3 +26,10 @@ def test_links_lead_somewhere():
     ]
     assert set(PAGES[1:]) <= set(links)
     assert [link for link in links if not link.exists()] == []
+
+
+def test_the_table_of_operators_is_current():
+    pytest.importorskip("ai_edge_litert", reason="the models are built with its schema")
+    from tools import operator_table
+
+    assert operator_table.updated_page() == operator_table.PAGE.read_text("utf-8")

@@ -14,6 +14,9 @@ class Rules(NamedTuple):
     conv: str
     fully_connected: str
     fully_connected_uint8: str
+    # The same for int16 inputs with an int64 bias, which a single-rounding build leaves alone.
+    conv_int64: str
+    fully_connected_int64: str
     # Quantized add, subtract and multiply: "float", "one_shift", "double" or "single".
     elementwise: str
     # From codes to codes, where both have 8 bits and where not: the same rules, or "double_up".
@@ -27,6 +30,17 @@ class Rules(NamedTuple):
     activation_bounds: str
     bf16: str
     lstm: str  # a key of LSTM_ODDITIES
+    # How a float input is quantized for quantized weights: "xnnpack" or "tflite".
+    dynamic: str = "xnnpack"
+    softmax: str = "fixed_point"  # on 8 bits; or "float_table"
+    curves: str = "fixed_point"  # sigmoid and tanh on 8 bits; or "table", or "offset_first_table"
+    curves_int16: str = "interpolated"  # or "fixed_point", at the input scales that it takes
+    mean: str = "fixed_point"  # or "float32", on 8 bits
+    leaky_relu: str = "fixed_point"  # or "one_shift", on 8 bits
+    bilinear: str = "reference"  # or "one_shift", on 8 bits
+    relu6_rescales: bool = True
+    softmax_tables: str = "float32"  # the precision in which those for int16 are filled
+    honours_pot_scale: bool = True  # a file's option for int16 sums
     # (operator, dtype) pairs for which the runtime has a kernel that xnnq does not reproduce.
     unreproduced: frozenset[tuple[str, str]] = frozenset()
     merges_int16_headroom: bool = False  # in add, the left shift joins each input's own shift
@@ -37,6 +51,11 @@ class Rules(NamedTuple):
     def undelegated(self) -> Rules:
         return self.fallback or self
 
+    @property
+    def rounding(self) -> str:
+        """Of the fixed-point multipliers in operators that have no column of their own."""
+        return "single" if self.elementwise == "single" else "double"
+
 
 class LstmOddities(NamedTuple):
     ignores_bias: bool = False  # where there is no layer norm
@@ -44,6 +63,7 @@ class LstmOddities(NamedTuple):
     negates_projected_zero_point: bool = False  # and where there is: it cancels unless it saturates
     clips_in_weight_steps: bool = False  # the projection's clip
     scales_variance_limit: bool = False  # 10000 * the layer norm's scale, instead of 1
+    uses_tables: bool = False  # interpolated gates; not beside layer norm or a projection
 
 
 _TFLITE_LSTM = LstmOddities(negates_projected_zero_point=True, scales_variance_limit=True)
@@ -56,13 +76,15 @@ LSTM_ODDITIES = {
         clips_in_weight_steps=True,
     ),
     "tflite": _TFLITE_LSTM,
-    "micro": _TFLITE_LSTM,  # for layer norm and projection, which it has no kernel for
+    "micro": _TFLITE_LSTM._replace(uses_tables=True),
 }
 
 _REFERENCE = Rules(
     conv="double",
     fully_connected="double",
     fully_connected_uint8="double",
+    conv_int64="q15",
+    fully_connected_int64="q15",
     elementwise="float",
     requantize="float",
     requantize_wide="float",
@@ -76,15 +98,19 @@ _REFERENCE = Rules(
 _TFLITE = _REFERENCE._replace(
     fully_connected="float64",
     fully_connected_uint8="float64",
+    fully_connected_int64="float64",
     elementwise="double",
     requantize="double",
     requantize_wide="double",
     quantize="divide",
     ties="away",
     lstm="tflite",
+    dynamic="tflite",
+    curves="table",
+    softmax_tables="float64",
     unreproduced=frozenset(
         [("divide", dtype) for dtype in ("qint8", "quint8", "int32")]
-        + [("shift_right_arithmetic", "int32"), ("fully_connected", "dynamic")]
+        + [("shift_right_arithmetic", "int32")]
     ),
 )
 _TFLITE_OPTIMIZED = _TFLITE._replace(
@@ -93,13 +119,23 @@ _TFLITE_OPTIMIZED = _TFLITE._replace(
     fully_connected_uint8="double_up",
     requantize="double_up",
     merges_int16_headroom=True,
+    softmax="float_table",
+    curves_int16="fixed_point",
 )
 
 TABLE: dict[str, Rules] = {
     "reference": _REFERENCE,
     "reference_2024": _REFERENCE._replace(ties="away", reference_ties="away", bf16="truncate"),
     "tflite": _TFLITE,
-    "tflite_micro": _TFLITE._replace(fully_connected="double", lstm="micro"),
+    "tflite_micro": _TFLITE._replace(
+        fully_connected="double",
+        fully_connected_int64="q15",
+        lstm="micro",
+        curves="fixed_point",
+        relu6_rescales=False,
+        softmax_tables="float32",
+        honours_pot_scale=False,
+    ),
     "xnnpack": _TFLITE._replace(
         conv="float32",
         fully_connected="float32",
@@ -109,13 +145,17 @@ TABLE: dict[str, Rules] = {
         quantize="reciprocal",
         ties="even",
         activation_bounds="divide_offset_first",
-        unreproduced=_TFLITE.unreproduced - {("fully_connected", "dynamic")},
+        dynamic="xnnpack",
+        curves="offset_first_table",
+        mean="float32",
+        leaky_relu="one_shift",
+        bilinear="one_shift",
         fallback=_TFLITE_OPTIMIZED,
     ),
 }
 
 # keyword: (the values that it takes, the columns that it sets)
-_OVERRIDES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
+OVERRIDES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "conv": (ACCUMULATOR_RULES, ("conv",)),
     "fully_connected": (ACCUMULATOR_RULES, ("fully_connected", "fully_connected_uint8")),
     "elementwise": (("double", "single"), ("elementwise", "requantize", "requantize_wide")),
@@ -156,7 +196,7 @@ class Target:
         object.__setattr__(self, "_rules", rules)
 
     def __getattr__(self, keyword: str) -> str:
-        if keyword not in _OVERRIDES:
+        if keyword not in OVERRIDES:
             raise AttributeError(f"a Target has no attribute {keyword!r}")
         return str(getattr(self._rules, keyword))
 
@@ -199,11 +239,11 @@ def rules_of(target: TargetLike) -> Rules:
 
 
 def _columns_set_by(keyword: str, rule: str) -> tuple[str, ...]:
-    if keyword not in _OVERRIDES:
+    if keyword not in OVERRIDES:
         raise InvalidParameterError(
-            f"Target: there is no override {keyword!r}; there are {', '.join(_OVERRIDES)}"
+            f"Target: there is no override {keyword!r}; there are {', '.join(OVERRIDES)}"
         )
-    allowed, columns = _OVERRIDES[keyword]
+    allowed, columns = OVERRIDES[keyword]
     if not isinstance(rule, str) or rule not in allowed:
         raise InvalidParameterError(
             f"Target: {keyword} is {rule!r}, and must be one of {', '.join(allowed)}"

@@ -6,7 +6,7 @@ import pytest
 import xnnq
 
 from ..support.checks import only, refused, same, unsupported
-from ..support.live import models
+from ..support.live import models, run_live
 
 
 def damaged(*words):
@@ -69,7 +69,7 @@ def test_other_operators_are_all_named():
     layer.operator("GELU", [3], [3])
     layer.operator("CUSTOM", [3], [3])
     layer.model.operatorCodes[-1].customCode = "Mine"
-    with unsupported("GELU", "'Mine'", "FULLY_CONNECTED"):
+    with unsupported("GELU", "'Mine'"):
         xnnq.load(layer.bytes())
 
 
@@ -123,9 +123,46 @@ def test_a_damaged_byte_raises_only_our_errors():
     assert 0 < loaded < 4 * len(content)
 
 
-def test_the_rule_for_int16_powers_of_two_is_refused():
+def test_the_rule_for_int16_powers_of_two_needs_the_outputs_scale():
     builder = models.ModelBuilder()
-    a, y = (builder.tensor(np.int16, (2,), 2.0**-12) for _ in range(2))
+    a, y = (builder.tensor(np.int16, (2,), scale) for scale in (2.0**-12, 2.0**-11))
     builder.add(a, a, y)
     with unsupported("ADD", "powers of two"):
         xnnq.load(builder.finish([a], [y]))
+
+
+def test_one_error_lists_every_operator_and_option():
+    builder = models.ModelBuilder()
+    x, a, b, c, d = (builder.tensor(np.float32, (1, 4, 4, 2)) for _ in range(5))
+    builder.operator("GELU", [x], [a])
+    builder.add(a, a, b, "tanh")
+    builder.operator("RESHAPE", [b, shape := builder.tensor(np.int32, (4,))], [c])
+    builder.operator("FLOOR", [c], [d])
+    with unsupported("GELU", "FLOOR", "operator 1, ADD", "TANH", "operator 2, RESHAPE", "run time"):
+        xnnq.load(builder.finish([x, shape], [d]))
+
+
+def test_codes_that_only_move_take_the_files_parameters():
+    builder = models.ModelBuilder()
+    x, y = builder.tensor(np.int8, (2, 1), 0.5, 1), builder.tensor(np.int8, (2,), 0.25, -3)
+    builder.operator("RESHAPE", [x, builder.integers([2])], [y])
+    result = only(xnnq.load(builder.finish([x], [y])).compile().run(np.int8([[7], [-9]])))
+    assert (result.codes.tolist(), result.scale, result.zero_point) == ([7, -9], 0.25, -3)
+
+
+def test_an_output_shape_may_change_from_run_to_run():
+    builder = models.ModelBuilder()
+    x, shape = builder.tensor(np.float32, (1, 2, 2, 1)), builder.tensor(np.int32, (4,))
+    weights, y = builder.constant(np.ones((1, 3, 3, 1), np.float32)), builder.tensor(np.float32, ())
+    options = {"strideH": 2, "strideW": 2, "padding": models.schema.Padding.SAME}
+    builder.operator("TRANSPOSE_CONV", [shape, weights, x], [y], "TransposeConvOptions", **options)
+    model, ones = builder.finish([x, shape], [y]), np.ones((1, 2, 2, 1), np.float32)
+    runtime = xnnq.load(model).compile()
+    for wanted in np.int32([[1, 4, 4, 1], [1, 3, 4, 1], [1, 4, 4, 1]]):
+        expected = run_live("tflite", model, ones, wanted)
+        same(only(runtime.run(ones, wanted)), expected)
+        same(only(runtime.run_many([ones] * 2, [wanted] * 2)), [expected] * 2)
+    with refused("9", "x's 2"):
+        runtime.run(ones, [1, 9, 4, 1])
+    with refused("(1, 4, 4, 7)", "(1, 4, 4, 1)"):
+        runtime.run(ones, [1, 4, 4, 7])

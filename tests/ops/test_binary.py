@@ -199,8 +199,8 @@ def test_refusals():
         xnnq.bitwise_and(np.float32([1]), 1)
     with unsupported("atan2", "int32"):
         xnnq.atan2(x, x)
-    with unsupported("maximum", "qint16"):
-        xnnq.maximum(wide, wide)
+    with unsupported("maximum", "qint16", "0.5"):
+        xnnq.maximum(wide, wide, scale=0.5)
     with unsupported("(0, 0, 3)"):
         xnnq.add(wide, wide, scale=1.0, zero_point=3)
     with unsupported("divide", "'reference'"):

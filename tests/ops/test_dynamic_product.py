@@ -90,12 +90,10 @@ def test_refusals():
         xnnq.fully_connected(x, xnnq.quantize(x, "qbint4", block_size=16))
     with unsupported("zero point 3"):
         xnnq.fully_connected(x, xnnq.quantize(x, "qcint4", axis=0, zero_point=3))
-    with unsupported("qint8", "qcint8"):
-        xnnq.fully_connected(xnnq.quantize(x, "qdint8"), xnnq.quantize(x))
+    with unsupported("quint8", "qcint8"):
+        xnnq.fully_connected(xnnq.quantize(x, "qdint8"), xnnq.quantize(x, "quint8"))
     with unsupported("scale", "fp32"):
         xnnq.fully_connected(x, weights, scale=1.0)
-    with unsupported("'xnnpack'"):
-        xnnq.fully_connected(x, weights, target="tflite")
 
 
 @every_weight_type

@@ -174,7 +174,7 @@ def test_bad_arguments():
         xnnq.fully_connected(x, weights, [0, 1e9], scale=1.0)
     with refused("scale of bias is 1.0"):
         xnnq.fully_connected(x, weights, xnnq.QTensor(np.int32([1, 2]), 1.0), scale=1.0)
-    with unsupported("weights is qint8"):
-        xnnq.fully_connected(floats, x)
+    with unsupported("weights is quint8"):
+        xnnq.fully_connected(floats, xnnq.quantize(floats, "quint8"))
     with unsupported("weights is fp32"):
         xnnq.fully_connected(x, floats, scale=1.0)

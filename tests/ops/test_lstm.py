@@ -158,8 +158,6 @@ def test_other_refusals():
     layer = random_layer(0)
     with unsupported("x is quint8", "qint8"):
         run_layer(layer | {"x": layer["x"].view(np.uint8), "x_zero_point": 0})
-    with unsupported("tflite_micro"):
-        run_layer(layer, "tflite_micro")
     with refused("cell is a NoneType", "LSTMGate"):
         xnnq.LSTMWeights(forget=gate_of(layer, "f"), cell=None, output=None, hidden_scale=1)
     with refused("dict", "LSTMWeights"):

@@ -4,15 +4,18 @@ import pytest
 
 pytest.importorskip("ai_edge_litert", reason="ai-edge-litert has no wheel for this platform")
 
-from . import models, peers
+from . import models, peers, random_models
+from .corpus import RUNTIMES
 
-RUNTIMES = ("tflite", "tflite_micro", "xnnpack")
+
+def live_outputs(target, model, *inputs):
+    if target == "tflite_micro":
+        pytest.importorskip("tflite_micro", reason="tflite-micro has no wheel for this platform")
+    return peers.all_outputs(target, model, inputs)
 
 
 def run_live(target, model, *inputs):
-    if target == "tflite_micro":
-        pytest.importorskip("tflite_micro", reason="tflite-micro has no wheel for this platform")
-    return peers.peer(target, model)(*inputs)
+    return live_outputs(target, model, *inputs)[0]
 
 
-__all__ = ["RUNTIMES", "models", "run_live"]
+__all__ = ["RUNTIMES", "live_outputs", "models", "random_models", "run_live"]

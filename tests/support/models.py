@@ -23,7 +23,7 @@ class ModelBuilder:
         self.model.buffers = [schema.BufferT()]
         self.model.operatorCodes = []
 
-    def tensor(self, dtype, shape, scale=None, zero_point=0, *, name=None, data=None):
+    def tensor(self, dtype, shape, scale=None, zero_point=0, *, name=None, data=None, axis=0):
         """Add a tensor and return its index. A None in `shape` is an axis of unknown length."""
         tensor = schema.TensorT()
         tensor.name = f"t{len(self.graph.tensors)}" if name is None else name
@@ -35,6 +35,7 @@ class ModelBuilder:
             tensor.quantization = schema.QuantizationParametersT()
             tensor.quantization.scale = np.atleast_1d(scale).astype(np.float32)
             tensor.quantization.zeroPoint = np.full(np.size(scale), zero_point, np.int64)
+            tensor.quantization.quantizedDimension = axis
         if data is not None:
             buffer = schema.BufferT()
             buffer.data = np.frombuffer(data.tobytes(), np.uint8)
@@ -43,8 +44,19 @@ class ModelBuilder:
         self.graph.tensors.append(tensor)
         return len(self.graph.tensors) - 1
 
-    def constant(self, data, scale=None, zero_point=0, *, name=None):
-        return self.tensor(data.dtype, data.shape, scale, zero_point, name=name, data=data)
+    def constant(self, data, scale=None, zero_point=0, **options):
+        return self.tensor(data.dtype, data.shape, scale, zero_point, data=data, **options)
+
+    def integers(self, numbers):
+        return self.constant(np.array(numbers, np.int32))
+
+    def nibbles(self, codes, scale, axis=0):
+        flat = np.append(codes.ravel(), [0] * (codes.size % 2)).astype(np.uint8) & 15
+        index = self.tensor(
+            np.int8, codes.shape, scale, data=flat[::2] | flat[1::2] << 4, axis=axis
+        )
+        self.graph.tensors[index].type = schema.TensorType.INT4
+        return index
 
     def operator(self, name, inputs, outputs, options=None, **fields):
         code = schema.OperatorCodeT()

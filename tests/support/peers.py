@@ -1,5 +1,6 @@
 """The live runtimes, each as a function from a model's inputs to its first output."""
 
+from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 RESOLVERS = {
@@ -43,6 +44,23 @@ def tflite_micro(model):
         return interpreter.get_output(0).copy()
 
     return run
+
+
+def all_outputs(target, model, inputs):
+    if target == "tflite_micro":
+        from tflite_micro.python.tflite_micro import runtime
+
+        count = len(schema.ModelT.InitFromPackedBuf(model).subgraphs[0].outputs)
+        micro = runtime.Interpreter.from_bytes(model, arena_size=1 << 25)
+        for index, tensor in enumerate(inputs):
+            micro.set_input(tensor, index)
+        micro.invoke()
+        return [micro.get_output(index).copy() for index in range(count)]
+    interpreter = interpreter_for(target, model)
+    for details, tensor in zip(interpreter.get_input_details(), inputs, strict=True):
+        interpreter.set_tensor(details["index"], tensor)
+    interpreter.invoke()
+    return [interpreter.get_tensor(d["index"]) for d in interpreter.get_output_details()]
 
 
 def peer(target, model):

@@ -19,19 +19,30 @@ if TYPE_CHECKING:
     from . import binary_int32 as binary_int32
     from . import binary_real as binary_real
     from . import convert as convert
+    from . import depthwise as depthwise
     from . import dynamic as dynamic
     from . import estimates as estimates
     from . import lanewise as lanewise
     from . import logarithms as logarithms
     from . import lstm as lstm
+    from . import lstm_real as lstm_real
     from . import multiplier as multiplier
     from . import nibbles as nibbles
     from . import normalization as normalization
+    from . import output_stage as output_stage
+    from . import pooling as pooling
     from . import product_dynamic as product_dynamic
     from . import product_float as product_float
     from . import product_int8 as product_int8
     from . import ranges as ranges
+    from . import reduction as reduction
+    from . import resample as resample
+    from . import row_sums as row_sums
     from . import shuffle as shuffle
+    from . import softmax as softmax
+    from . import tables as tables
+    from . import transpose as transpose
+    from . import unary_real as unary_real
 
 variant: str
 on_change: list[Callable[[], None]] = []  # for caches of plans

@@ -36,8 +36,7 @@ class Move(NamedTuple):
 def plan_copies(lengths: Sequence[int], sources: Sequence[Source]) -> list[Move]:
     """Each row of the target, of which there are `lengths`, is the sources' rows side by side."""
     width = sum(source.width for source in sources)
-    strides = tuple(width * prod(lengths[axis + 1 :]) for axis in range(len(lengths)))
-    target = Source(width * prod(lengths), 0, strides, width)
+    target = Source(width * prod(lengths), 0, tuple(_dense_strides(lengths, width)), width)
     if target.nbytes == 0:
         return []
     moves, done = _shuffled_rows(lengths, sources, target)
@@ -62,14 +61,80 @@ def plan_view(
     nbytes: int, start: int, lengths: Sequence[int], strides: Sequence[int], itemsize: int
 ) -> list[Move]:
     """Make a strided view dense, with as few axes as possible."""
+    axes = _merged_axes(lengths, strides, itemsize)
+    rows, row_strides = zip(*(axes[:-1] or [(1, 0)]), strict=True)
+    return plan_copies(rows, [Source(nbytes, start, row_strides, axes[-1][0])])
+
+
+def plan_placement(
+    shape: Sequence[int], whole: Sequence[int], offsets: Sequence[int], itemsize: int
+) -> list[Move]:
+    """Copy a dense source into a box of a larger target, whose rest is left alone."""
+    if 0 in shape:
+        return []
+    steps, strides = _dense_strides(shape, itemsize), _dense_strides(whole, itemsize)
+    start = sum(offset * stride for offset, stride in zip(offsets, strides, strict=True))
+    axes = max((axis for axis in range(len(shape)) if shape[axis] != whole[axis]), default=0)
+    places = [
+        (itemsize * prod(shape), 0, (0, *steps[:axes])),
+        (itemsize * prod(whole), start, (0, *strides[:axes])),
+    ]
+    return [Move(CopyRows((1, *shape[:axes]), places, [itemsize * prod(shape[axes:])]), [0])]
+
+
+def plan_transposition(shape: Sequence[int], order: Sequence[int], itemsize: int) -> list[Move]:
+    nbytes, steps = itemsize * prod(shape), _dense_strides(shape, itemsize)
+    axes = _merged_axes([shape[axis] for axis in order], [steps[axis] for axis in order], itemsize)
+    *rows, (width, _) = axes
+    lengths, strides = [length for length, _ in rows], [stride for _, stride in rows]
+    if nbytes == 0 or width not in (1, 2, 4) or width not in strides:
+        return plan_view(nbytes, 0, lengths, strides, width)
+    side, dense_axis = _kernels.transpose.TILE_NBYTES // width, strides.index(width)
+    if lengths[-1] <= _MOST_SOURCES and dense_axis == len(rows) - 2:  # planes become channels
+        planes = [
+            Source(nbytes, k * strides[-1], tuple(strides[:-1]), width) for k in range(lengths[-1])
+        ]
+        return plan_copies(lengths[:-1], planes)
+    if min(lengths[-1], lengths[dense_axis]) < side:
+        return plan_view(nbytes, 0, lengths, strides, width)
+
+    targets = _dense_strides(lengths, width)
+    outer = [axis for axis in range(len(rows) - 1) if axis != dense_axis]
+    strips, rest = divmod(lengths[dense_axis], side)
+    moves = []
+    # A last strip overlaps the one before it.
+    for count, first in [(strips, 0), *[(1, lengths[dense_axis] - side)] * (rest > 0)]:
+        places = [
+            (
+                nbytes,
+                first * own[dense_axis],
+                (*(own[axis] for axis in outer), side * own[dense_axis]),
+            )
+            for own in (strides, targets)
+        ]
+        step = _kernels.transpose.Transpose(
+            (*(lengths[axis] for axis in outer), count), places,
+            lengths[-1], strides[-1], targets[dense_axis], width,
+        )  # fmt: skip
+        moves.append(Move(step, [0]))
+    return moves
+
+
+def _dense_strides(shape: Sequence[int], itemsize: int) -> list[int]:
+    return [itemsize * prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def _merged_axes(
+    lengths: Sequence[int], strides: Sequence[int], itemsize: int
+) -> list[tuple[int, int]]:
+    """As few (length, stride) as give the same view. The last one is a dense run of bytes."""
     axes = [(itemsize, 1)]
     for length, stride in zip(reversed(lengths), reversed(strides), strict=True):
         if length != 1 and stride == axes[0][0] * axes[0][1]:
             axes[0] = (length * axes[0][0], axes[0][1])
         elif length != 1:
             axes.insert(0, (length, stride))
-    rows, row_strides = zip(*(axes[:-1] or [(1, 0)]), strict=True)
-    return plan_copies(rows, [Source(nbytes, start, row_strides, axes[-1][0])])
+    return axes
 
 
 def _long_rows(sources: Sequence[Source], target: Source) -> list[Move]:

@@ -6,7 +6,13 @@ from .scheduler import Step
 
 class QuantizeRows(Step):
     def __init__(
-        self, rows: int, width: int, dtype: np.dtype[Any], format: str, ties_away: bool
+        self,
+        rows: int,
+        width: int,
+        dtype: np.dtype[Any],
+        format: str,
+        ties_away: bool,
+        choice: str = "xnnpack",
     ) -> None: ...
 
 class DequantizeRows(Step):

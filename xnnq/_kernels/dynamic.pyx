@@ -1,5 +1,5 @@
 """Tensors with a scale and a zero point for each row, chosen as they are quantized."""
-from libc.math cimport isfinite, rintf
+from libc.math cimport isfinite, rintf, round as round_double
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
@@ -9,7 +9,30 @@ from .floats cimport FP32, Format, find_range, format_named, itemsize_of, load_r
 from .rounding cimport round_nearest
 from .row_parameters cimport RowParameters, buffer_nbytes, parameters_of
 from .scheduler cimport Step, divide_up, round_up
-from .simd cimport BLOCK, LANES, splat_f32, splat_i32, store_f32, to_f32, vi32
+from .simd cimport BLOCK, LANES, splat_f32, splat_i32, store_f32, to_f32, vf32, vi32
+
+
+cdef enum Choice:
+    XNNPACK
+    TFLITE_ASYMMETRIC
+    TFLITE_SYMMETRIC
+
+
+cdef inline float choose_as_tflite(
+    float low, float high, bint is_symmetric, RowParameters* row
+) noexcept nogil:
+    cdef float largest = max(-low, high)
+    cdef double scale = (<double>high - low) / 255
+    cdef double point
+    row.zero_point, row.scale = 0, largest / <float>127 if is_symmetric else <float>scale
+    if not isfinite(<float>1 / row.scale):
+        row.scale = 1
+        return 1
+    if is_symmetric:
+        return <float>127 / largest
+    point = -128 - low / scale if 128 - low / scale < 127 + high / scale else 127 - high / scale
+    row.zero_point = <int32_t>round_double(min(max(point, -128.0), 127.0))
+    return <float>1 / row.scale
 
 
 cdef inline float choose(float low, float high, Storage storage, RowParameters* row) noexcept nogil:
@@ -28,16 +51,19 @@ cdef inline float choose(float low, float high, Storage storage, RowParameters* 
 
 cdef inline void quantize_blocks(
     const char* x, char* codes, Py_ssize_t count, float factor, int32_t zero_point,
-    Format format, Storage storage, bint ties_away,
+    Format format, Storage storage, bint ties_away, bint offset_first,
 ) noexcept nogil:
     cdef vi32 block[4]
+    cdef vf32 scaled
     cdef Py_ssize_t i = 0
     cdef int v
     while i < count:
         for v in range(4):
-            block[v] = splat_i32(zero_point) + round_nearest(
-                load_reals(x, i + v * LANES, format) * splat_f32(factor), ties_away
-            )
+            scaled = load_reals(x, i + v * LANES, format) * splat_f32(factor)
+            if offset_first:
+                block[v] = round_nearest(scaled + splat_f32(zero_point), ties_away)
+            else:
+                block[v] = round_nearest(scaled, ties_away) + splat_i32(zero_point)
         store_block(codes, i, block, storage)
         i += BLOCK
 
@@ -57,9 +83,14 @@ cdef class QuantizeRows(Rows):
 
     cdef Format format
     cdef bint ties_away
+    cdef Choice choice
 
-    def __init__(self, Py_ssize_t rows, Py_ssize_t width, dtype, str format, bint ties_away):
+    def __init__(
+        self, Py_ssize_t rows, Py_ssize_t width, dtype, str format, bint ties_away,
+        str choice="xnnpack",
+    ):
         super().__init__(rows, width, dtype)
+        self.choice = <Choice><int>("xnnpack", "asymmetric", "symmetric").index(choice)
         self.format, self.ties_away = format_named(format), ties_away
         size = rows * width
         self.operand_nbytes = (size * itemsize_of(self.format), buffer_nbytes(size, rows))
@@ -82,7 +113,12 @@ cdef class QuantizeRows(Rows):
             find_range(x, self.width, self.format, &low, &high)
             if not isfinite(high - low):
                 return True
-            factor = choose(low, high, self.storage, parameters + row)
+            if self.choice == XNNPACK:
+                factor = choose(low, high, self.storage, parameters + row)
+            else:
+                factor = choose_as_tflite(
+                    low, high, self.choice == TFLITE_SYMMETRIC, parameters + row
+                )
             self.quantize(x, codes, whole, factor, parameters[row].zero_point)
             if whole < self.width:
                 memcpy(padded, x + whole * itemsize, (self.width - whole) * itemsize)
@@ -94,10 +130,11 @@ cdef class QuantizeRows(Rows):
         self, const char* x, char* codes, Py_ssize_t count, float factor, int32_t zero_point
     ) noexcept nogil:
         if self.format == FP32 and self.storage == INT8 and not self.ties_away:
-            quantize_blocks(x, codes, count, factor, zero_point, FP32, INT8, False)
+            quantize_blocks(x, codes, count, factor, zero_point, FP32, INT8, False, False)
         else:
             quantize_blocks(
-                x, codes, count, factor, zero_point, self.format, self.storage, self.ties_away
+                x, codes, count, factor, zero_point, self.format, self.storage, self.ties_away,
+                self.choice != XNNPACK,
             )
 
 

@@ -17,7 +17,7 @@ from .simd cimport (
     load_i32, max_f32, min_f32, multiply_add, multiply_pairs, nibble_dot, nibble_total, splat_f32,
     splat_i8, splat_i32, splat_word, store_f32, store_i8, to_f32, vf32, vi8, vi32, widen_i8,
 )
-from .tiling cimport Patch, TiledProduct
+from .tiling cimport Patch, TiledProduct, even_share
 
 
 cdef enum:
@@ -98,12 +98,17 @@ cdef class NibbleProduct(TiledProduct):
         self.blocks = divide_up(depth, DEPTH)
         self.row_nbytes = divide_up(self.blocks * (DEPTH + 4), 64) * 64 + 64
         panel_nbytes = HEADER_NBYTES + self.blocks * BLOCK_NBYTES
-        super().__init__(rows, depth, channels, 1, ROWS, self.row_nbytes, WIDTH, panel_nbytes)
+        super().__init__(
+            rows, rows, even_share(rows, self.row_nbytes, ROWS), ROWS, channels, 1, WIDTH,
+            panel_nbytes,
+        )
+        self.depth = depth
+        self.nanoseconds = 0.01 * rows * depth * channels
         self.to_signed = 128 if is_unsigned else 0
         self.how = Finish(rows * depth, rows_alike, low, high)
         self.scratch_nbytes = min(self.band_rows, rows) * self.row_nbytes
         self.operand_nbytes = (
-            buffer_nbytes(rows * depth, rows // rows_alike), self.operand_nbytes[1],
+            buffer_nbytes(rows * depth, rows // rows_alike), self.panels * panel_nbytes,
             4 * rows * channels,
         )
 

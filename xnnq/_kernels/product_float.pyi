@@ -1,8 +1,18 @@
 from .scheduler import Step
-from .tiling import TiledProduct
+from .tiling import WindowProduct
+from .windows import Band
 
 class Pack(Step):
-    def __init__(self, channels: int, depth: int) -> None: ...
+    def __init__(self, channels: int, depth: int, groups: int = 1) -> None: ...
 
-class Product(TiledProduct):
-    def __init__(self, rows: int, depth: int, channels: int, low: float, high: float) -> None: ...
+class Product(WindowProduct):
+    def __init__(
+        self,
+        band: Band,
+        run_length: int,
+        channels: int,
+        low: float,
+        high: float,
+        groups: int = 1,
+        is_depthwise: bool = False,
+    ) -> None: ...

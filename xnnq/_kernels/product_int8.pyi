@@ -1,47 +1,35 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .scheduler import Step
-from .tiling import TiledProduct
+from .tiling import OutputStage, WindowProduct
+from .windows import Band
 
-PANEL_WIDTH: int
+INPUT_READ_SIZE: int
 
 class Pack(Step):
     def __init__(
         self,
         channels: int,
-        depth: int,
+        run_length: int,
         input_dtype: np.dtype[Any],
         input_zero_point: int,
         weight_dtype: np.dtype[Any],
         weight_zero_point: int,
+        runs: int = 1,
+        groups: int = 1,
     ) -> None: ...
 
-class OutputStage:
+class Product(WindowProduct):
     def __init__(
         self,
-        rule: str,
-        multipliers: NDArray[np.int32],
-        shifts: NDArray[np.int32],
-        scales: NDArray[np.float64],
-        zero_point: int,
-        low: int,
-        high: int,
-    ) -> None: ...
-
-class Product(TiledProduct):
-    def __init__(
-        self,
-        rows: int,
-        depth: int,
+        band: Band,
+        run_length: int,
         channels: int,
         input_dtype: np.dtype[Any],
         weight_dtype: np.dtype[Any],
         weight_zero_point: int,
-        stage: OutputStage | None,
+        stage: OutputStage,
+        groups: int = 1,
     ) -> None: ...
-
-class RowSums(Step):
-    def __init__(self, rows: int, depth: int) -> None: ...

@@ -1,4 +1,4 @@
-"""The 8-bit matrix product, with rescaling and activation in its output stage.
+"""The 8-bit matrix product and convolution.
 
 The CPU multiplies unsigned inputs u by signed weights w, so other codes are moved by 128, along
 with their zero points. Then
@@ -7,45 +7,45 @@ with their zero points. Then
 
 The first term is packed with the weights. The terms may wrap in int32 if the total does not.
 A panel whose total could is marked wide, and is summed in 64 bits.
+
+A row's depth is cut into runs that are dense in the input, and each run is padded with weights of
+zero to a multiple of DOT_DEPTH.
 """
-from libc.stdint cimport INT32_MAX, INT32_MIN, UINT32_MAX, int8_t, int32_t, int64_t, uint8_t
+from libc.stdint cimport INT32_MAX, int8_t, int32_t, int64_t
 from libc.string cimport memcpy, memset
 
-from .blocks cimport sum_lanes
-from .codes cimport (
-    DOUBLE, DOUBLE_UP, FLOAT32, FLOAT64, INT8, SINGLE, UINT8, Rule, rule_named, storage_of,
-)
-from .rounding cimport rescale_fixed, rescale_float32, rescale_float64, rescale_wide
+from .codes cimport INT8, UINT8, storage_of
+from .panels cimport SAFE_DEPTH, STRIP_ROWS, WIDTH, dot_flip, vectors_for
 from .scheduler cimport ALIGNMENT, Step, divide_up, round_up
 from .simd cimport (
-    DOT_DEPTH, LANES, TILE_ROWS, TILE_VECTORS, VECTOR_BYTES, dot, load_dot_weights, load_f32,
-    load_f64, load_i8, load_i32, max_i32, min_i32, multiply_pairs, splat_i8, splat_i16, splat_i32,
-    splat_word, store_dot_inputs, store_i32, store_low_bytes, vi8, vi16, vi32, weigh_pairs,
+    DOT_DEPTH, DOT_OFFSET, LANES, TILE_ROWS, TILE_VECTORS, VECTOR_BYTES, dot, load_dot_weights,
+    load_i8, load_i32, splat_i8, splat_i32, splat_word, store_dot_inputs, store_i32, vi8, vi32,
 )
-from .tiling cimport Patch, TiledProduct
+from .tiling cimport OutputStage, Patch, WindowProduct
+
+import numpy as np
 
 
 cdef enum:
-    WIDTH = TILE_VECTORS * LANES
-    GROUP_NBYTES = WIDTH * DOT_DEPTH  # the weights that one word of an input row meets
-    SAFE_DEPTH = 32768  # this many products of an unsigned and a signed byte fit int32
+    READ_SIZE = 4 // DOT_DEPTH
 
-PANEL_WIDTH = WIDTH
+INPUT_READ_SIZE = READ_SIZE
 
 
 cdef struct PanelHeader:
-    # Groups of weights follow, each laid out [WIDTH, DOT_DEPTH].
+    # Groups of weights follow, each laid out [the panel's lanes, DOT_DEPTH].
     int64_t wide_start[WIDTH]
     int32_t start[WIDTH]
     int32_t is_wide[16]  # only the first is used; the rest keep the weights aligned
 
 
-cdef inline Py_ssize_t panel_nbytes(Py_ssize_t depth) noexcept nogil:
-    return round_up(sizeof(PanelHeader) + divide_up(depth, DOT_DEPTH) * GROUP_NBYTES, ALIGNMENT)
+cdef struct Runs:
+    const Py_ssize_t* offsets
+    Py_ssize_t count, nbytes
 
 
-cdef int unsigned_zero_point(dtype, int zero_point) except? -1:
-    return zero_point + 128 if storage_of(dtype) == INT8 else zero_point
+cdef inline Py_ssize_t panel_nbytes(Py_ssize_t runs, Py_ssize_t run_length) noexcept nogil:
+    return round_up(sizeof(PanelHeader) + runs * round_up(run_length, DOT_DEPTH) * WIDTH, ALIGNMENT)
 
 
 cdef int signed_zero_point(dtype, int zero_point) except? -1:
@@ -53,363 +53,266 @@ cdef int signed_zero_point(dtype, int zero_point) except? -1:
 
 
 cdef class Pack(Step):
-    """Operands: weights [channels, depth], int32 bias [channels], packed weights."""
+    """Operands: weights [channels, runs, run_length], int32 bias [channels], packed weights."""
 
-    cdef Py_ssize_t channels, depth
+    cdef Py_ssize_t group_channels, runs, run_length
     cdef int input_zero_point, weight_zero_point
     cdef int8_t flip
 
     def __init__(
-        self, Py_ssize_t channels, Py_ssize_t depth,
+        self, Py_ssize_t channels, Py_ssize_t run_length,
         input_dtype, int input_zero_point, weight_dtype, int weight_zero_point,
+        Py_ssize_t runs=1, Py_ssize_t groups=1,
     ):
-        self.channels, self.depth = channels, depth
-        self.input_zero_point = unsigned_zero_point(input_dtype, input_zero_point)
+        self.group_channels, self.runs, self.run_length = channels // groups, runs, run_length
+        self.input_zero_point = input_zero_point + (128 if storage_of(input_dtype) == INT8 else 0)
         self.weight_zero_point = signed_zero_point(weight_dtype, weight_zero_point)
         self.flip = -128 if storage_of(weight_dtype) == UINT8 else 0
-        self.tiles = divide_up(channels, WIDTH)
-        self.operand_nbytes = (channels * depth, 4 * channels, self.tiles * panel_nbytes(depth))
-        self.nanoseconds = 0.3 * channels * depth
+        self.tiles = groups * divide_up(self.group_channels, WIDTH)
+        size = channels * runs * run_length
+        self.operand_nbytes = (size, 4 * channels, self.tiles * panel_nbytes(runs, run_length))
+        self.nanoseconds = 0.3 * size
 
     cdef bint run(
         self, Py_ssize_t first, Py_ssize_t last, char** operands, char* scratch
     ) noexcept nogil:
-        cdef Py_ssize_t nbytes = panel_nbytes(self.depth)
-        cdef Py_ssize_t channel
+        cdef Py_ssize_t nbytes = panel_nbytes(self.runs, self.run_length)
+        cdef Py_ssize_t panels = divide_up(self.group_channels, WIDTH)
+        cdef Py_ssize_t tile, column, columns, channel
         memset(operands[2] + first * nbytes, 0, (last - first) * nbytes)
-        for channel in range(first * WIDTH, min(last * WIDTH, self.channels)):
-            self.pack_channel(
-                <const int8_t*>operands[0] + channel * self.depth,
-                (<const int32_t*>operands[1])[channel],
-                <PanelHeader*>(operands[2] + channel // WIDTH * nbytes),
-                channel % WIDTH,
-            )
+        for tile in range(first, last):
+            columns = min(<Py_ssize_t>WIDTH, self.group_channels - tile % panels * WIDTH)
+            for column in range(columns):
+                channel = tile // panels * self.group_channels + tile % panels * WIDTH + column
+                self.pack_channel(
+                    <const int8_t*>operands[0] + channel * self.runs * self.run_length,
+                    (<const int32_t*>operands[1])[channel],
+                    <PanelHeader*>(operands[2] + tile * nbytes),
+                    column,
+                    vectors_for(columns) * LANES * DOT_DEPTH,
+                )
         return False
 
     cdef void pack_channel(
-        self, const int8_t* weights, int64_t bias, PanelHeader* header, Py_ssize_t column
+        self, const int8_t* weights, int64_t bias, PanelHeader* header, Py_ssize_t column,
+        Py_ssize_t group_nbytes,
     ) noexcept nogil:
         cdef int8_t* packed = <int8_t*>(header + 1) + column * DOT_DEPTH
-        cdef Py_ssize_t depth = self.depth
+        cdef Py_ssize_t length = self.run_length
         cdef int8_t flip = self.flip
         cdef int64_t total = 0
         cdef int64_t magnitude = 0
         cdef int64_t largest_input = max(self.input_zero_point, 255 - self.input_zero_point)
         cdef int32_t centred
         cdef Py_ssize_t k, group
-        for k in range(depth):
+        for k in range(self.runs * length):
             centred = <int8_t>(weights[k] ^ flip) - self.weight_zero_point
             total += centred
             magnitude += max(centred, -centred)
-        for group in range(depth // DOT_DEPTH):
-            for k in range(DOT_DEPTH):
-                packed[group * GROUP_NBYTES + k] = weights[group * DOT_DEPTH + k] ^ flip
-        for k in range(depth - depth % DOT_DEPTH, depth):
-            packed[k // DOT_DEPTH * GROUP_NBYTES + k % DOT_DEPTH] = weights[k] ^ flip
-        header.wide_start[column] = bias - self.input_zero_point * total
+        for _ in range(self.runs):
+            for group in range(length // DOT_DEPTH):
+                for k in range(DOT_DEPTH):
+                    packed[group * group_nbytes + k] = weights[group * DOT_DEPTH + k] ^ flip
+            for k in range(length - length % DOT_DEPTH, length):
+                packed[k // DOT_DEPTH * group_nbytes + k % DOT_DEPTH] = weights[k] ^ flip
+            weights += length
+            packed += divide_up(length, DOT_DEPTH) * group_nbytes
+        header.wide_start[column] = bias - (self.input_zero_point - DOT_OFFSET) * total
         header.start[column] = <int32_t>header.wide_start[column]
         if max(bias, -bias) + largest_input * magnitude > INT32_MAX:
             header.is_wide[0] = True
 
 
-cdef inline void accumulate_rows(
-    const char* words, Py_ssize_t row_nbytes, const char* weights, Py_ssize_t groups,
-    int32_t* out, int rows,
+cdef inline void accumulate_tile(
+    const char* words, const Py_ssize_t* pixels, Py_ssize_t last_row, const Runs* runs,
+    const char* weights, const int32_t* start, int32_t* out, int rows, int vectors,
 ) noexcept nogil:
+    # Constant counts keep the sums in registers. Rows beyond the last repeat it.
     cdef vi32 sums[TILE_ROWS][TILE_VECTORS]
     cdef vi32 columns[TILE_VECTORS]
+    cdef const char* at[TILE_ROWS]
     cdef vi32 word
-    cdef const char* end = words + 4 * groups
+    cdef Py_ssize_t run, k, end
     cdef int r, v
     for r in range(rows):
-        for v in range(TILE_VECTORS):
-            sums[r][v] = splat_i32(0)
-    while words != end:
-        for v in range(TILE_VECTORS):
-            columns[v] = load_dot_weights(weights + v * LANES * DOT_DEPTH)
-        for r in range(rows):
-            word = splat_word(words + r * row_nbytes)
-            for v in range(TILE_VECTORS):
-                sums[r][v] = dot(sums[r][v], word, columns[v])
-        words += 4
-        weights += GROUP_NBYTES
+        at[r] = words + pixels[min(r, last_row)]
+        for v in range(vectors):
+            sums[r][v] = load_i32(start + v * LANES)
+    for run in range(runs.count):
+        k = runs.offsets[run]
+        end = k + runs.nbytes
+        while k != end:
+            for v in range(vectors):
+                columns[v] = load_dot_weights(weights + v * LANES * DOT_DEPTH)
+            for r in range(rows):
+                word = splat_word(at[r] + k)
+                for v in range(vectors):
+                    sums[r][v] = dot(sums[r][v], word, columns[v])
+            k += 4
+            weights += vectors * LANES * DOT_DEPTH
     for r in range(rows):
-        for v in range(TILE_VECTORS):
+        for v in range(vectors):
             store_i32(out + r * WIDTH + v * LANES, sums[r][v])
 
 
-cdef void accumulate(
-    const char* words, Py_ssize_t row_nbytes, const char* weights, Py_ssize_t groups,
-    int32_t* out, Py_ssize_t rows,
+cdef inline void accumulate_strip(
+    const char* words, const Py_ssize_t* pixels, Py_ssize_t rows, Runs runs,
+    const char* weights, const int32_t* start, int32_t* out, int vectors,
 ) noexcept nogil:
-    # sum(u * w) for one register tile. A constant row count keeps the sums in registers.
-    if rows == TILE_ROWS:
-        accumulate_rows(words, row_nbytes, weights, groups, out, TILE_ROWS)
+    while rows > TILE_ROWS // 2:
+        accumulate_tile(words, pixels, rows - 1, &runs, weights, start, out, TILE_ROWS, vectors)
+        pixels, out, rows = pixels + TILE_ROWS, out + TILE_ROWS * WIDTH, rows - TILE_ROWS
+    if rows > 1:
+        accumulate_tile(
+            words, pixels, rows - 1, &runs, weights, start, out, TILE_ROWS // 2, vectors
+        )
     elif rows == 1:
-        accumulate_rows(words, row_nbytes, weights, groups, out, 1)
-    elif rows == 2:
-        accumulate_rows(words, row_nbytes, weights, groups, out, 2)
-    elif rows == 3:
-        accumulate_rows(words, row_nbytes, weights, groups, out, 3)
-    elif rows == 4:
-        accumulate_rows(words, row_nbytes, weights, groups, out, 4)
-    elif TILE_ROWS > 5:
-        accumulate_rows(words, row_nbytes, weights, groups, out, 5)
+        accumulate_tile(words, pixels, 0, &runs, weights, start, out, 1, vectors)
 
 
-cdef class OutputStage:
-    """Turns accumulators into codes from `low` to `high`.
-
-    The arrays hold one entry a channel, padded to a multiple of PANEL_WIDTH. Integer rules read
-    `multipliers` and `shifts`, and float rules `scales` of their own width.
-    """
-
-    cdef const int32_t[::1] multipliers, shifts
-    cdef const float[::1] scales32
-    cdef const double[::1] scales64
-    cdef Py_ssize_t channels
-    cdef Rule rule
-    cdef bint shrinks
-    cdef int32_t zero_point, low, high  # the bounds are relative to the zero point
-
-    def __init__(
-        self, str rule, multipliers, shifts, scales, int32_t zero_point, int32_t low, int32_t high
-    ):
-        self.rule = rule_named(rule)
-        self.multipliers, self.shifts = multipliers, shifts
-        self.scales32, self.scales64 = scales.astype("float32"), scales
-        self.channels = min(len(multipliers), len(shifts), len(scales))
-        self.shrinks = shifts.max(initial=0) <= 0
-        self.zero_point, self.low, self.high = zero_point, low - zero_point, high - zero_point
-
-
-cdef inline void finish_by_rule(
-    OutputStage stage, const Patch* patch, const int32_t* sums, const int64_t* row_terms,
-    char* out, Py_ssize_t out_stride, Rule rule, bint shrinks,
+cdef void accumulate(
+    const char* words, const Py_ssize_t* pixels, Py_ssize_t rows, Runs runs,
+    const char* weights, const int32_t* start, int32_t* out, int vectors,
 ) noexcept nogil:
-    cdef const int32_t* start = (<PanelHeader*>patch.panel).start
-    cdef const int32_t* multipliers = &stage.multipliers[patch.column]
-    cdef const int32_t* shifts = &stage.shifts[patch.column]
-    cdef const float* scales32 = &stage.scales32[patch.column]
-    cdef const double* scales64 = &stage.scales64[patch.column]
-    cdef int32_t low = stage.low
-    cdef int32_t high = stage.high
-    cdef vi32 zero_point = splat_i32(stage.zero_point)
-    cdef vi32 x, multiplier, shift
-    cdef Py_ssize_t rows = patch.rows
-    cdef Py_ssize_t j = 0
-    cdef Py_ssize_t r
-    while j < patch.columns:
-        multiplier = load_i32(multipliers + j)
-        shift = load_i32(shifts + j)
+    # start + sum(u * w), for up to STRIP_ROWS rows.
+    if vectors == TILE_VECTORS:
+        accumulate_strip(words, pixels, rows, runs, weights, start, out, TILE_VECTORS)
+    elif vectors == 1:
+        accumulate_strip(words, pixels, rows, runs, weights, start, out, 1)
+    elif TILE_VECTORS > 2:
+        accumulate_strip(words, pixels, rows, runs, weights, start, out, 2)
+
+
+cdef void accumulate_wide(
+    const char* words, const Py_ssize_t* pixels, Py_ssize_t rows, Runs runs, const char* weights,
+    int64_t* totals, int vectors,
+) noexcept nogil:
+    # Adds to `totals`, in pieces whose sums fit int32.
+    cdef int32_t sums[STRIP_ROWS * WIDTH]
+    cdef int32_t zeros[WIDTH]
+    cdef Py_ssize_t safe_nbytes = SAFE_DEPTH * READ_SIZE
+    cdef Py_ssize_t run = 0
+    cdef Py_ssize_t done = 0
+    cdef Py_ssize_t r, j
+    cdef Runs piece
+    memset(zeros, 0, sizeof(zeros))
+    while run < runs.count and runs.nbytes:
+        piece.offsets, piece.nbytes = runs.offsets + run, min(runs.nbytes - done, safe_nbytes)
+        piece.count = min(max(safe_nbytes // runs.nbytes, 1), runs.count - run)
+        accumulate(words + done, pixels, rows, piece, weights, zeros, sums, vectors)
         for r in range(rows):
-            x = load_i32(sums + r * WIDTH + j) + load_i32(start + j)
-            x = x + splat_i32(<int32_t>row_terms[r])
-            if rule == FLOAT32:
-                x = rescale_float32(x, load_f32(scales32 + j), low, high)
-            elif rule == FLOAT64:
-                x = rescale_float64(
-                    x, load_f64(scales64 + j), load_f64(scales64 + j + LANES // 2), low, high
-                )
-            else:
-                x = rescale_fixed(x, multiplier, shift, rule, shrinks)
-                x = min_i32(max_i32(x, splat_i32(low)), splat_i32(high))
-            store_low_bytes(out + r * out_stride + j, x + zero_point)
-        j += LANES
+            for j in range(vectors * LANES):
+                totals[r * WIDTH + j] += sums[r * WIDTH + j]
+        weights += piece.count * piece.nbytes // READ_SIZE * vectors * LANES
+        done += piece.nbytes
+        if done == runs.nbytes:
+            run, done = run + piece.count, 0
 
 
-cdef void finish(
-    OutputStage stage, const Patch* patch, const int32_t* sums, const int64_t* row_terms,
-    char* out, Py_ssize_t stride,
-) noexcept nogil:
-    if stage.rule == FLOAT32:
-        finish_by_rule(stage, patch, sums, row_terms, out, stride, FLOAT32, False)
-    elif stage.rule == FLOAT64:
-        finish_by_rule(stage, patch, sums, row_terms, out, stride, FLOAT64, False)
-    elif stage.rule == SINGLE:
-        finish_by_rule(stage, patch, sums, row_terms, out, stride, SINGLE, False)
-    elif stage.rule == DOUBLE_UP:
-        finish_by_rule(stage, patch, sums, row_terms, out, stride, DOUBLE_UP, stage.shrinks)
-    elif stage.shrinks:
-        finish_by_rule(stage, patch, sums, row_terms, out, stride, DOUBLE, True)
-    else:
-        finish_by_rule(stage, patch, sums, row_terms, out, stride, DOUBLE, False)
-
-
-cdef void store_sums(
-    const Patch* patch, int32_t* sums, const int64_t* row_terms, int32_t* out, Py_ssize_t stride
-) noexcept nogil:
-    cdef const int32_t* start = (<PanelHeader*>patch.panel).start
-    cdef int32_t* row
-    cdef vi32 x
-    cdef Py_ssize_t r
-    cdef int v
-    for r in range(patch.rows):
-        row = out + r * stride if patch.columns == WIDTH else sums + r * WIDTH
-        for v in range(TILE_VECTORS):
-            x = load_i32(sums + r * WIDTH + v * LANES) + load_i32(start + v * LANES)
-            store_i32(row + v * LANES, x + splat_i32(<int32_t>row_terms[r]))
-        if patch.columns < WIDTH:
-            memcpy(out + r * stride, row, 4 * patch.columns)
-
-
-cdef class Product(TiledProduct):
-    """Without an output stage, the output is the accumulators, saturated to int32.
-
-    Scratch holds -zw * sum(u) for each row of the band, then the rows as `dot` reads them.
-    """
+cdef class Product(WindowProduct):
+    """Scratch holds the band as `dot` reads it, -zw * sum(u) for its rows, and its padded bytes."""
 
     cdef OutputStage stage
-    cdef Py_ssize_t row_nbytes, words_offset
-    cdef int weight_zero_point
-    cdef uint8_t flip
+    cdef Runs runs
+    cdef const unsigned char[::1] ones  # a panel of weights that sums the inputs
+    cdef Py_ssize_t run_length, terms_offset, padded_offset
+    cdef int weight_zero_point, flip
 
     def __init__(
-        self, Py_ssize_t rows, Py_ssize_t depth, Py_ssize_t channels,
-        input_dtype, weight_dtype, int weight_zero_point, OutputStage stage,
+        self, band, Py_ssize_t run_length, Py_ssize_t channels, input_dtype, weight_dtype,
+        int weight_zero_point, OutputStage stage not None, Py_ssize_t groups=1,
     ):
-        # One spare cache line, or rows of a power-of-two length would compete for the same sets.
-        self.row_nbytes = round_up(depth, VECTOR_BYTES) * 4 // DOT_DEPTH + ALIGNMENT
+        runs = len(band.taps)
         super().__init__(
-            rows, depth, channels, 1, TILE_ROWS, self.row_nbytes, WIDTH, panel_nbytes(depth)
+            band, STRIP_ROWS, channels, groups, WIDTH, panel_nbytes(runs, run_length),
+            stage.itemsize,
         )
-        if stage is None:
-            self.operand_nbytes = (*self.operand_nbytes[:2], 4 * rows * channels)
-        elif stage.channels < self.panels * WIDTH:
+        if stage.channels < channels:
             raise ValueError(f"the output stage has {stage.channels} channels, too few")
-        self.stage = stage
-        self.flip = 128 if storage_of(input_dtype) == INT8 else 0
+        self.stage, self.run_length, self.depth = stage, run_length, runs * run_length
+        self.runs = Runs(&self.taps[0], runs, 4 * divide_up(run_length, DOT_DEPTH))
+        self.flip = dot_flip(input_dtype)
         self.weight_zero_point = signed_zero_point(weight_dtype, weight_zero_point)
-        self.words_offset = round_up(self.band_rows * sizeof(int64_t), ALIGNMENT)
-        self.scratch_nbytes = self.words_offset + min(self.band_rows, rows) * self.row_nbytes
+        if self.weight_zero_point:
+            is_real = np.arange(round_up(run_length, DOT_DEPTH)) < run_length
+            ones = np.tile(is_real.reshape(-1, 1, DOT_DEPTH), (runs, LANES, 1))
+            self.ones = np.append(ones, False).view(np.uint8)  # never empty
+        nbytes = round_up(self.band_lines * self.image.padded_nbytes, ALIGNMENT)
+        self.terms_offset = (nbytes + ALIGNMENT) * READ_SIZE
+        self.padded_offset = self.terms_offset + round_up(8 * self.band_rows, ALIGNMENT)
+        self.scratch_nbytes = self.padded_offset + nbytes
+        self.nanoseconds = self.rows * (0.012 * self.depth + 0.2) * channels
 
     cdef void prepare(
         self, const char* x, Py_ssize_t row, Py_ssize_t rows, char* scratch
     ) noexcept nogil:
-        cdef uint8_t last[VECTOR_BYTES]
-        cdef Py_ssize_t depth = self.depth
-        cdef uint8_t flip = self.flip
-        cdef vi8 flips = splat_i8(flip)
-        cdef const uint8_t* codes
-        cdef char* words
-        cdef int64_t total
-        cdef Py_ssize_t r, k
-        memset(last, 0, VECTOR_BYTES)
-        for r in range(rows):
-            codes = <const uint8_t*>x + (row + r) * depth
-            words = scratch + self.words_offset + r * self.row_nbytes
-            k = 0
-            while k + VECTOR_BYTES <= depth:
-                store_dot_inputs(words + k * (4 // DOT_DEPTH), load_i8(codes + k) ^ flips)
-                k += VECTOR_BYTES
-            if k < depth:  # the padding meets weights of zero
-                memcpy(last, codes + k, depth - k)
-                store_dot_inputs(words + k * (4 // DOT_DEPTH), load_i8(last) ^ flips)
-            total = 0
-            if self.weight_zero_point:
-                for k in range(depth):
-                    total += codes[k] ^ flip
-            (<int64_t*>scratch)[r] = -self.weight_zero_point * total
+        cdef char last[VECTOR_BYTES]
+        cdef Py_ssize_t lines = self.lines_for(rows)
+        cdef Py_ssize_t nbytes = lines * self.image.padded_nbytes
+        cdef const char* codes = self.pad_band(x, row, lines, False, scratch + self.padded_offset)
+        cdef vi8 flips = splat_i8(self.flip)
+        cdef Py_ssize_t k = 0
+        while k + VECTOR_BYTES <= nbytes:
+            store_dot_inputs(scratch + k * READ_SIZE, load_i8(codes + k) ^ flips)
+            k += VECTOR_BYTES
+        if k < nbytes:  # what lies beyond meets weights of zero
+            memset(last, 0, VECTOR_BYTES)
+            memcpy(last, codes + k, nbytes - k)
+            store_dot_inputs(scratch + k * READ_SIZE, load_i8(last) ^ flips)
 
     cdef void multiply(self, const Patch* patch, char** operands, char* scratch) noexcept nogil:
-        cdef int32_t sums[TILE_ROWS * WIDTH]
-        cdef char spare[TILE_ROWS * WIDTH]
-        cdef const int64_t* row_terms = <const int64_t*>scratch + patch.row_in_band
-        cdef const char* words = scratch + self.words_offset + patch.row_in_band * self.row_nbytes
-        cdef Py_ssize_t position = patch.row * self.channels + patch.column
-        cdef char* y = operands[2] + (4 * position if self.stage is None else position)
+        cdef int32_t sums[STRIP_ROWS * WIDTH]
+        cdef const PanelHeader* header = <const PanelHeader*>patch.panel
+        cdef const char* words = scratch + patch.group * self.run_length * READ_SIZE
+        cdef int64_t* terms = <int64_t*>(scratch + self.terms_offset) + patch.row_in_band
+        cdef Py_ssize_t itemsize = self.stage.itemsize
+        cdef char* y = operands[2] + (patch.row * self.channels + patch.column) * itemsize
+        cdef int vectors = vectors_for(patch.columns)
+        cdef int32_t* at
         cdef Py_ssize_t r
-        if (<const PanelHeader*>patch.panel).is_wide[0]:
-            self.multiply_wide(patch, words, row_terms, y)
+        cdef int v
+        if self.weight_zero_point and patch.enters_group:
+            self.sum_inputs(patch, words, terms)
+        if header.is_wide[0]:
+            self.multiply_wide(patch, words, terms, y)
             return
         accumulate(
-            words, self.row_nbytes, patch.panel + sizeof(PanelHeader),
-            divide_up(self.depth, DOT_DEPTH), sums, patch.rows,
+            words, &self.pixels[patch.row_in_band], patch.rows, self.runs,
+            <const char*>(header + 1), header.start, sums, vectors,
         )
-        if self.stage is None:
-            store_sums(patch, sums, row_terms, <int32_t*>y, self.channels)
-        elif patch.columns % LANES == 0:
-            finish(self.stage, patch, sums, row_terms, y, self.channels)
-        else:
-            finish(self.stage, patch, sums, row_terms, spare, WIDTH)
+        if self.weight_zero_point:
             for r in range(patch.rows):
-                memcpy(y + r * self.channels, spare + r * WIDTH, patch.columns)
+                for v in range(vectors):
+                    at = sums + r * WIDTH + v * LANES
+                    store_i32(at, load_i32(at) + splat_i32(<int32_t>terms[r]))
+        self.stage.finish(sums, patch, y, self.channels * itemsize)
+
+    cdef void sum_inputs(
+        self, const Patch* patch, const char* words, int64_t* terms
+    ) noexcept nogil:
+        cdef int64_t totals[STRIP_ROWS * WIDTH]
+        cdef Py_ssize_t r
+        memset(totals, 0, 8 * WIDTH * patch.rows)
+        accumulate_wide(
+            words, &self.pixels[patch.row_in_band], patch.rows, self.runs,
+            <const char*>&self.ones[0], totals, 1,
+        )
+        for r in range(patch.rows):
+            terms[r] = -self.weight_zero_point * totals[r * WIDTH]
 
     cdef void multiply_wide(
-        self, const Patch* patch, const char* words, const int64_t* row_terms, char* y
+        self, const Patch* patch, const char* words, const int64_t* terms, char* y
     ) noexcept nogil:
-        cdef int32_t sums[TILE_ROWS * WIDTH]
-        cdef int64_t totals[TILE_ROWS * WIDTH]
+        cdef int64_t totals[STRIP_ROWS * WIDTH]
         cdef const PanelHeader* header = <const PanelHeader*>patch.panel
-        cdef Py_ssize_t groups = divide_up(self.depth, DOT_DEPTH)
-        cdef Py_ssize_t done = 0
-        cdef Py_ssize_t r, j, channel
-        cdef double code
+        cdef Py_ssize_t r, j
         for r in range(patch.rows):
             for j in range(WIDTH):
-                totals[r * WIDTH + j] = header.wide_start[j] + row_terms[r]
-        while done < groups:
-            accumulate(
-                words + 4 * done, self.row_nbytes, <const char*>(header + 1) + done * GROUP_NBYTES,
-                min(groups - done, SAFE_DEPTH // DOT_DEPTH), sums, patch.rows,
-            )
-            for j in range(patch.rows * WIDTH):
-                totals[j] += sums[j]
-            done += SAFE_DEPTH // DOT_DEPTH
-        for r in range(patch.rows):
-            for j in range(patch.columns):
-                if self.stage is None:
-                    (<int32_t*>y)[r * self.channels + j] = <int32_t>min(
-                        max(totals[r * WIDTH + j], INT32_MIN), INT32_MAX
-                    )
-                    continue
-                channel = patch.column + j
-                code = rescale_wide(
-                    totals[r * WIDTH + j], self.stage.multipliers[channel],
-                    self.stage.shifts[channel], self.stage.scales64[channel], self.stage.rule,
-                )
-                code = min(max(code, <double>self.stage.low), <double>self.stage.high)
-                y[r * self.channels + j] = <char>(<int32_t>code + self.stage.zero_point)
-
-
-cdef class RowSums(Step):
-    """Operands: int8 weights [rows, depth], and int32 scalars, biases and results, one a row."""
-
-    cdef Py_ssize_t depth
-
-    def __init__(self, Py_ssize_t rows, Py_ssize_t depth):
-        self.depth, self.tiles = depth, rows
-        self.operand_nbytes = (rows * depth, 4 * rows, 4 * rows, 4 * rows)
-        self.nanoseconds = 0.03 * rows * depth
-
-    cdef bint run(
-        self, Py_ssize_t first, Py_ssize_t last, char** operands, char* scratch
-    ) noexcept nogil:
-        cdef int64_t total
-        cdef Py_ssize_t row
-        for row in range(first, last):
-            total = sum_bytes(<const int8_t*>operands[0] + row * self.depth, self.depth)
-            # Past 2**32 - 1, a sum saturates the result with any scalar but 0, and could overflow.
-            total = min(max(total, -<int64_t>UINT32_MAX), <int64_t>UINT32_MAX)
-            total = total * (<int32_t*>operands[1])[row] + (<int32_t*>operands[2])[row]
-            (<int32_t*>operands[3])[row] = <int32_t>min(max(total, INT32_MIN), INT32_MAX)
-        return False
-
-
-cdef int64_t sum_bytes(const int8_t* x, Py_ssize_t count) noexcept nogil:
-    cdef int64_t total = 0
-    cdef Py_ssize_t i = 0
-    cdef Py_ssize_t end
-    cdef vi16 pairs
-    cdef vi32 sums
-    while i + VECTOR_BYTES <= count:
-        sums, end = splat_i32(0), min(count, i + SAFE_DEPTH)
-        while i + VECTOR_BYTES <= end:
-            pairs = weigh_pairs(load_i8(x + i), splat_i16(0x101))
-            sums = sums + multiply_pairs(pairs, splat_i16(1))
-            i += VECTOR_BYTES
-        total += sum_lanes(sums)
-    while i < count:
-        total += x[i]
-        i += 1
-    return total
+                totals[r * WIDTH + j] = header.wide_start[j]
+                if self.weight_zero_point:
+                    totals[r * WIDTH + j] += terms[r]
+        accumulate_wide(
+            words, &self.pixels[patch.row_in_band], patch.rows, self.runs,
+            <const char*>(header + 1), totals, vectors_for(patch.columns),
+        )
+        self.stage.finish_wide(totals, patch, y, self.channels * self.stage.itemsize)

@@ -116,6 +116,16 @@ cdef inline vi32 rescale_doubled(vi32 twice, int32_t multiplier, int32_t shift) 
     return (high + greater_i32(splat_i32(0 if shift else INT32_MIN), twice)) >> splat_i32(-shift)
 
 
+cdef inline vi32 rescale_in_one_sum(
+    vi32 x, vi32 multiplier, vi64 even_half, vi64 odd_half, vi32 rest
+) noexcept nogil:
+    # The double_up and single rules for shift < 0, where `rest` is -shift - 1. Rounding ties up
+    # twice is adding both halves at once, so each half is 2**(31 + rest), plus 2**30 for double_up.
+    return high_words(
+        multiply_even(x, multiplier) + even_half, multiply_odd(x, multiplier) + odd_half
+    ) >> rest
+
+
 cdef inline vi32 rescale_float32(vi32 x, vf32 scale, int32_t low, int32_t high) noexcept nogil:
     # float32(x) * scale in float32, ties to even, clamped to bounds that float32 holds exactly.
     return round_even(min_f32(max_f32(to_f32(x) * scale, splat_f32(low)), splat_f32(high)))

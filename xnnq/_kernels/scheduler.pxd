@@ -29,12 +29,16 @@ cdef class Program:
     cdef list kept_alive
     cdef Instruction* instructions
     cdef Py_ssize_t* needed_nbytes
-    cdef Py_ssize_t length, inputs, buffers, scratch_nbytes
+    cdef Py_ssize_t length, inputs, buffers
+    cdef readonly Py_ssize_t scratch_nbytes
     cdef int most_threads
-    cdef double nanoseconds
+    cdef readonly double nanoseconds
 
     cdef append(self, Step step, tuple places)
-    cdef Py_ssize_t execute(self, char** buffers, char* scratch, int threads) noexcept nogil
+    cdef double* address_of_times(self, double[::1] seconds) except NULL
+    cdef Py_ssize_t execute(
+        self, char** buffers, char* scratch, int threads, double* seconds
+    ) noexcept nogil
 
 
 cdef inline Py_ssize_t divide_up(Py_ssize_t size, Py_ssize_t unit) noexcept nogil:

@@ -12,14 +12,21 @@ class Step:
 class Copy(Step):
     def __init__(self, nbytes: int) -> None: ...
 
+class Fill(Step):
+    def __init__(self, nbytes: int, byte: int) -> None: ...
+
 class Program:
+    scratch_nbytes: int
+    nanoseconds: float
     def __init__(
         self,
         calls: Sequence[tuple[Step, Sequence[tuple[int, int] | memoryview]]],
         inputs: int,
         outputs: int,
     ) -> None: ...
-    def run(self, buffers: list[NDArray[Any]], threads: int = 0) -> int: ...
+    def run(
+        self, buffers: list[NDArray[Any]], threads: int = 0, seconds: NDArray[Any] | None = None
+    ) -> int: ...
 
 def run_step(
     step: Step, inputs: list[NDArray[Any]], outputs: list[NDArray[Any]], threads: int = 0

@@ -3,7 +3,8 @@ from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyOb
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
 from cpython.memoryview cimport PyMemoryView_GET_BUFFER
 from cython.parallel cimport prange
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from .threads cimport usable_threads
 
@@ -38,6 +39,27 @@ cdef class Copy(Step):
     ) noexcept nogil:
         memcpy(operands[1] + first, operands[0] + first, last - first)
         return False
+
+
+cdef class Fill(Step):
+    """Sets every byte of its one operand."""
+
+    cdef int byte
+
+    def __init__(self, Py_ssize_t nbytes, int byte):
+        self.operand_nbytes, self.tiles, self.byte = (nbytes,), nbytes, byte
+
+    cdef bint run(
+        self, Py_ssize_t first, Py_ssize_t last, char** operands, char* scratch
+    ) noexcept nogil:
+        memset(operands[0] + first, self.byte, last - first)
+        return False
+
+
+cdef double now() noexcept nogil:
+    cdef timespec time
+    clock_gettime(CLOCK_MONOTONIC, &time)
+    return time.tv_sec + 1e-9 * time.tv_nsec
 
 
 cdef bint spread(
@@ -112,8 +134,12 @@ cdef class Program:
         self.kept_alive.append((step, places))
         self.length += 1
 
-    def run(self, list buffers, int threads=0):
-        """Run every step, and return -1, or the index of the step that refused its data."""
+    def run(self, list buffers, int threads=0, seconds=None):
+        """Run every step, and return -1, or the index of the step that refused its data.
+
+        `seconds` is a float64 array, to which the time of each step is added.
+        """
+        cdef double* times = NULL if seconds is None else self.address_of_times(seconds)
         cdef Py_ssize_t held = 0
         cdef Py_ssize_t refused
         cdef Py_buffer* views
@@ -141,7 +167,7 @@ cdef class Program:
                 if views[held - 1].len < self.needed_nbytes[held - 1]:
                     raise ValueError(f"buffer {held - 1} is smaller than its steps need")
             with nogil:
-                refused = self.execute(addresses, scratch, threads)
+                refused = self.execute(addresses, scratch, threads, times)
             return refused
         finally:
             while held:
@@ -149,7 +175,16 @@ cdef class Program:
                 PyBuffer_Release(views + held)
             PyMem_Free(views)
 
-    cdef Py_ssize_t execute(self, char** buffers, char* scratch, int threads) noexcept nogil:
+    cdef double* address_of_times(self, double[::1] seconds) except NULL:
+        if seconds.shape[0] <= self.length:
+            raise ValueError(f"there must be room for more than {self.length} times")
+        return &seconds[0]
+
+    cdef Py_ssize_t execute(
+        self, char** buffers, char* scratch, int threads, double* seconds
+    ) noexcept nogil:
+        cdef double start = 0 if seconds == NULL else now()
+        cdef double end
         cdef char* operands[MAX_OPERANDS]
         cdef Instruction* instruction
         cdef Py_ssize_t index
@@ -171,6 +206,10 @@ cdef class Program:
                 min(threads, instruction.most_threads),
             ):
                 return index
+            if seconds != NULL:
+                end = now()
+                seconds[index] += end - start
+                start = end
         return -1
 
 

@@ -140,6 +140,22 @@ cdef extern from "<simd/vector.h>" nogil:
     void store_bytes(void* p, vbytes x)
     vbytes permute(vbytes x, vbytes order)  # a negative index gives 0
 
+    # This one exists where LOOKUP_BYTES is not 0. An index outside a table of that size gives 0.
+    enum:
+        LOOKUP_BYTES
+
+    vi8 look_up(const void* table, vi8 index)
+    vi32 gather_i32(const int32_t* table, vi32 index)
+
+    # Items of 1, 2 or 4 bytes, in turn from a and from b: their first halves, or their second.
+    ctypedef int vtile  # 16 bytes
+    vtile load_tile(const void* p)
+    void store_tile(void* p, vtile x)
+    vtile weave_low(vtile a, vtile b, int itemsize)
+    vtile weave_high(vtile a, vtile b, int itemsize)
+
+    vi32 abs_i32(vi32 x)
+    vi32 with_sign_i32(vi32 size, vi32 sign)  # where `sign` is 0, `size` must be too
     vi16 times_sign(vi16 x, vi16 sign)  # -x, 0 or x
     vi16 multiply_q15(vi16 a, vi16 b)  # a * b / 2**15, ties up; -32768 * -32768 wraps
     vi32 multiply_pairs(vi16 a, vi16 b)  # and add each two neighbouring products
@@ -153,12 +169,15 @@ cdef extern from "<simd/vector.h>" nogil:
 
     # Matrix products keep TILE_ROWS x TILE_VECTORS accumulators in registers. In each lane, `dot`
     # adds DOT_DEPTH products of an unsigned byte (an input) and a signed one (a weight).
+    # Where the CPU multiplies only signed bytes, inputs are held less a DOT_OFFSET of 128.
     enum:
+        DOT_OFFSET
         TILE_ROWS
         TILE_VECTORS
         DOT_DEPTH
 
     void store_dot_inputs(void* p, vi8 x)  # writes one 32-bit word for each DOT_DEPTH bytes
+    vi32 load_dot_taps(const char* p, Py_ssize_t step)  # lane i has p[i], p[i + step], ...
     vi32 load_dot_weights(const void* p)  # reads DOT_DEPTH bytes for each lane
     vi32 dot(vi32 sum, vi32 inputs, vi32 weights)
     vf32 multiply_add(vf32 sum, vf32 a, vf32 b)  # fused where the CPU can: not for exact rules

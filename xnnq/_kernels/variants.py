@@ -30,13 +30,26 @@ VECTOR_MODULES = (
     "multiplier",
     "product_float",
     "product_int8",
+    "row_sums",
+    "output_stage",
+    "depthwise",
+    "pooling",
+    "reduction",
+    "softmax",
+    "tables",
+    "unary_real",
+    "resample",
+    "transpose",
+    "lstm_real",
 )
 
 # Compiled once, for the baseline.
 COMMON_MODULES = (
     "cases",
     "cpu",
+    "libm",
     "lookup",
+    "recurrence",
     "strided",
     "elementwise",
     "launcher",

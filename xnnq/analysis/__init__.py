@@ -1,6 +1,8 @@
 """Measuring what quantization costs."""
 
+from ..report import Report
 from .comparison import compare
-from .report import Report
+from .explaining import explain
+from .explanation import Explanation
 
-__all__ = ["Report", "compare"]
+__all__ = ["Explanation", "Report", "compare", "explain"]

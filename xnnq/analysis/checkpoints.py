@@ -8,15 +8,15 @@ import numpy as np
 
 from ..arrays import Array, is_float, require_choice
 from ..errors import InvalidParameterError, XnnqError
+from ..files import require_destination
 from ..formats import load_tensors, save_tensors
-from ..formats.checkpoints import require_destination
 from ..functional import quantize
+from ..report import Report
 from ..tensor import DType, QTensor, Tensor, as_dtype
 from ..tensor.checks import DEFAULT_BLOCK_SIZE, refuse_options
 from ..tensor.dtypes import LAYOUTS
 from ..tensor.methods import METHODS
 from .error_sums import ErrorSums
-from .report import Report
 
 WEIGHT_DTYPES = (DType.qbint4, DType.qcint4, DType.qcint8, DType.qint8, DType.quint8, DType.qint16)
 

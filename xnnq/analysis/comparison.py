@@ -16,11 +16,11 @@ from ..pipeline.batches import (
     require_graph,
     runs_of,
 )
+from ..report import Report
 from ..targets import TargetLike
 from ..tensor import QTensor, Tensor
 from ..tensor.types import same_quantization
 from .error_sums import ErrorSums
-from .report import Report
 
 _OP = "compare"
 

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _kernels
+from .._kernels import windows
 from .._kernels.scheduler import run_step
 from .._kernels.tiling import TiledProduct
-from ..arrays import Array, aligned_empty, as_integers, deliver, dense, destination
+from ..arrays import Array, Shape, aligned_empty, as_integers, deliver, dense, destination
 from ..errors import InvalidParameterError
 from .arguments import in_range, multiplier_and_shift, own_dtype, stretched
 from .broadcasting import apply_formula
@@ -53,7 +54,7 @@ def matmul_accumulate(
         in_range(op, "zero_point", zero_point, limits.min, limits.max, f" for {dtype}"),
     ]
     packed = pack_weights(matrix, _per_row(op, "bias", bias, channels))
-    run_step(sums_of_products(prod(data.shape[:-1]), matrix), [data, packed], [sums])
+    run_step(sums_of_products(prod(data.shape[:-1]), matrix.shape), [data, packed], [sums])
     return apply_formula(op, "accumulate", inputs, out)
 
 
@@ -70,22 +71,27 @@ def row_sum_accumulate(
     scalars = stretched(op, "scalar", as_integers(op, "scalar", scalar, np.int32), rows, "rows")
     inputs = [matrix, dense(scalars), _per_row(op, "bias", bias, rows)]
     result = destination(op, out, (rows,), np.dtype(np.int32), inputs)
-    run_step(_kernels.product_int8.RowSums(rows, depth), inputs, [result])
+    run_step(_kernels.row_sums.RowSums(rows, depth), inputs, [result])
     return deliver(result, out)
 
 
-def pack_weights(weights: Array, bias: Array, input_zero_point: int = 0) -> Array:
+def pack_weights(
+    weights: Array, bias: Array, input_zero_point: int = 0, inputs: np.dtype[Any] = _INT8
+) -> Array:
     channels, depth = weights.shape
-    pack = _kernels.product_int8.Pack(channels, depth, _INT8, input_zero_point, _INT8, 0)
+    pack = _kernels.product_int8.Pack(channels, depth, inputs, input_zero_point, _INT8, 0)
     packed = aligned_empty((pack.operand_nbytes[2],))
     run_step(pack, [weights, bias], [packed])
     return packed
 
 
-def sums_of_products(rows: int, weights: Array) -> TiledProduct:
-    """The step from int8 rows and what `pack_weights` gives, to int32 accumulators."""
-    channels, depth = weights.shape
-    return _kernels.product_int8.Product(rows, depth, channels, _INT8, _INT8, 0, None)
+def sums_of_products(rows: int, shape: Shape, inputs: np.dtype[Any] = _INT8) -> TiledProduct:
+    """The step from rows of bytes and packed weights of this shape, to int32 accumulators."""
+    (channels, depth), kernels = shape, _kernels.product_int8
+    band = windows.plan_band(windows.matrix(rows, depth), 1, kernels.INPUT_READ_SIZE, 0, True)
+    return kernels.Product(
+        band, depth, channels, inputs, _INT8, 0, _kernels.output_stage.KeepSums(4)
+    )
 
 
 def _as_matrix(op: str, weights: object) -> Array:

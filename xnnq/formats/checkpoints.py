@@ -3,12 +3,10 @@
 import json
 import mmap
 import os
-import secrets
 import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from math import prod
-from pathlib import Path
 from typing import Any
 
 import ml_dtypes
@@ -16,6 +14,7 @@ import numpy as np
 
 from ..arrays import BFLOAT16, Array
 from ..errors import FormatError, InvalidParameterError, UnsupportedError, XnnqError
+from ..files import as_path, replacing, require_destination
 from ..graph.names import UniqueNames
 from ..tensor import QTensor, Tensor, TensorType, data_of
 from ..tensor.dtypes import DYNAMIC_UNTILED, code_storage
@@ -33,7 +32,7 @@ class Checkpoint(Mapping[str, Tensor]):
     """The tensors of a file by name, each read when it is asked for. `metadata` is the rest."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._path = os.fspath(_as_path("load_tensors", path))
+        self._path = os.fspath(as_path("load_tensors", path))
         # Opened here too, so that a file that is missing, or a folder, is an OSError and no damage.
         self._raw = open(self._path, "rb", buffering=0)  # noqa: SIM115
         weakref.finalize(self, self._raw.close)
@@ -173,7 +172,7 @@ def save_tensors(
             arrays[name] = _plain_array(op, name, tensor)
     if descriptions:
         notes[_METADATA_KEY] = json.dumps({"version": FORMAT_VERSION, "tensors": descriptions})
-    with _replacing(require_destination(op, path)) as temporary:
+    with replacing(require_destination(op, path)) as temporary:
         try:
             save_file(arrays, temporary, notes or None)
         except SafetensorError as error:
@@ -200,23 +199,8 @@ def _plain_array(op: str, name: str, tensor: object) -> Array:
     )
 
 
-def _as_path(op: str, path: object) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise InvalidParameterError(f"{op}: path is {path!r}, and must be a str or a Path")
-    return Path(path)
-
-
 def _is_text(text: object) -> bool:
     return isinstance(text, str) and not any("\ud800" <= letter <= "\udfff" for letter in text)
-
-
-def require_destination(op: str, path: object) -> Path:
-    resolved = _as_path(op, path).resolve()  # a link keeps pointing at the file
-    if resolved.is_dir() or not resolved.parent.is_dir():
-        raise InvalidParameterError(
-            f"{op}: path is {path!r}, and must be a file in a folder that exists"
-        )
-    return resolved
 
 
 def _put_together(data: Array, type: TensorType, row_parameters: dict[str, Array]) -> QTensor:
@@ -236,19 +220,3 @@ def _take_apart(q: QTensor) -> tuple[Array, dict[str, Array], dict[str, Any]]:
     if q.dtype in DYNAMIC_UNTILED:
         return q.codes, {"scale": q.scale, "zero_point": q.zero_point}, description
     return data_of(q), {} if type.scale is None else {"scale": np.asarray(type.scale)}, description
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    """A file to write, which takes the place of `path` only once it is whole and on the disk."""
-    temporary = path.with_name(f".xnnq-{secrets.token_hex(8)}.tmp")
-    try:
-        temporary.touch(exist_ok=False)
-        mode = (path if path.exists() else temporary).stat().st_mode
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
-        temporary.chmod(mode)
-        os.replace(temporary, path)
-    finally:
-        temporary.unlink(missing_ok=True)

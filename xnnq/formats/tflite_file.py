@@ -4,6 +4,8 @@ import inspect
 import struct
 from collections.abc import Callable
 from functools import cache
+from importlib import import_module
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +36,7 @@ class OperatorRecord(NamedTuple):
     outputs: tuple[int, ...]
     options_type: str
     options: dict[str, Any]  # by the schema's accessor names
+    intermediates: tuple[int, ...] = ()
 
 
 class SubgraphRecord(NamedTuple):
@@ -117,7 +120,7 @@ def _operator_name(code: Any) -> str:
         code._tab.GetSlot(_BUILTIN_CODE_FIELD, 0, Int32Flags), code.DeprecatedBuiltinCode()
     )
     code.Version()
-    name = _enum_names("BuiltinOperator").get(number, f"operator code {number}")
+    name = enum_names("BuiltinOperator").get(number, f"operator code {number}")
     return f"CUSTOM {_text(code.CustomCode())!r}" if name == "CUSTOM" else name
 
 
@@ -138,6 +141,7 @@ def _read_subgraph(graph: Any, buffers: list[Array | None], names: list[str]) ->
             indices(operator, "Inputs", optional=True),
             indices(operator, "Outputs"),
             *_read_options(operator),
+            indices(operator, "Intermediates"),
         )
         for operator in _items(graph, "Operators")
     ]
@@ -153,7 +157,7 @@ def _read_tensor(tensor: Any, buffers: list[Array | None]) -> TensorRecord:
     }
     return TensorRecord(
         name=_text(tensor.Name()),
-        type=_enum_names("TensorType").get(tensor.Type(), f"type code {tensor.Type()}"),
+        type=enum_names("TensorType").get(tensor.Type(), f"type code {tensor.Type()}"),
         shape=tuple(_vector(tensor, "Shape").tolist()),
         signature=tuple(_vector(tensor, "ShapeSignature").tolist()),
         scales=_vector(quantization, "Scale"),
@@ -170,12 +174,32 @@ def _read_options(operator: Any) -> tuple[str, dict[str, Any]]:
     kind, table = operator.BuiltinOptionsType(), operator.BuiltinOptions()
     if kind == 0 or table is None:
         return "", {}
-    name = _enum_names("BuiltinOptions").get(kind, f"options code {kind}")
+    name = enum_names("BuiltinOptions").get(kind, f"options code {kind}")
     if not hasattr(tflite, name):
         return name, {}
     options = getattr(tflite, name)()
     options.Init(table.Bytes, table.Pos)
-    return name, {field: read(options) for field, read in _accessors(name).items()}
+    values = {field: read(options) for field, read in _accessors(name).items()}
+    for field in [field.removesuffix("AsNumpy") for field in values if field.endswith("AsNumpy")]:
+        vector, _, is_none = (values.pop(field + end) for end in ("AsNumpy", "Length", "IsNone"))
+        values[field] = None if is_none else tuple(vector.tolist())
+    # A newer schema may have added an option. Its meaning is unknown, and its presence is not.
+    vtable = table.Pos - struct.unpack_from("<i", table.Bytes, table.Pos)[0]
+    slots = struct.unpack_from("<H", table.Bytes, vtable)[0] // 2 - 2
+    for slot in range(_field_count(name), slots):
+        if options._tab.Offset(4 + 2 * slot):
+            values[f"field {slot}"] = "set"
+    return name, values
+
+
+@cache
+def _field_count(table: str) -> int:
+    """Deprecated fields too, which have no accessor. The generated writer knows their number."""
+    counts: list[int] = []
+    getattr(import_module(f"tflite.{table}"), f"{table}Start")(
+        SimpleNamespace(StartObject=counts.append)
+    )
+    return counts[0]
 
 
 @cache
@@ -190,7 +214,7 @@ def _accessors(table: str) -> dict[str, Callable[[Any], Any]]:
 
 
 @cache
-def _enum_names(enum: str) -> dict[int, str]:
+def enum_names(enum: str) -> dict[int, str]:
     import tflite
 
     members = vars(getattr(tflite, enum))

@@ -1,5 +1,17 @@
 """The public operators. On tensors they compute at once; given a Value, they add a node."""
 
+from .activations import (
+    argmax,
+    clip,
+    hard_swish,
+    leaky_relu,
+    mean,
+    relu,
+    relu6,
+    sigmoid,
+    softmax,
+    tanh,
+)
 from .binary import (
     add,
     atan2,
@@ -21,32 +33,64 @@ from .binary import (
     subtract,
 )
 from .convert import dequantize, quantize
+from .images import (
+    average_pool2d,
+    conv2d,
+    depthwise_conv2d,
+    max_pool2d,
+    resize_bilinear,
+    resize_nearest_neighbor,
+    transpose_conv2d,
+)
 from .layers import fully_connected, lstm
-from .moving import concatenate, slice
+from .moving import concatenate, expand_dims, pad, reshape, slice, split, squeeze, transpose
 
 __all__ = [
     "add",
+    "argmax",
     "atan2",
+    "average_pool2d",
     "bitwise_and",
     "bitwise_or",
     "bitwise_xor",
+    "clip",
     "concatenate",
+    "conv2d",
     "copysign",
+    "depthwise_conv2d",
     "dequantize",
     "divide",
+    "expand_dims",
     "fully_connected",
+    "hard_swish",
+    "leaky_relu",
     "lstm",
+    "max_pool2d",
     "maximum",
+    "mean",
     "minimum",
     "modulus",
     "multiply",
+    "pad",
     "pow",
     "prelu",
     "quantize",
+    "relu",
+    "relu6",
+    "reshape",
+    "resize_bilinear",
+    "resize_nearest_neighbor",
     "shift_left",
     "shift_right_arithmetic",
     "shift_right_logical",
+    "sigmoid",
     "slice",
+    "softmax",
+    "split",
     "squared_difference",
+    "squeeze",
     "subtract",
+    "tanh",
+    "transpose",
+    "transpose_conv2d",
 ]

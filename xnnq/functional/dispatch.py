@@ -60,3 +60,16 @@ def apply(
                 raise InvalidParameterError(f"{operator.name}: out must be left out beside a Value")
             return argument._graph._add_node(operator, arguments, name)
     return compute(operator, arguments, rules_of(target), out, call, is_one_off)
+
+
+def apply_to_one(
+    operator: Operator,
+    x: object,
+    target: TargetLike,
+    out: Array | None,
+    name: str | None,
+    is_real: bool = False,
+) -> Any:
+    """With `is_real`, a list of integers is taken as floats."""
+    source = as_floats(operator.name, "x", x) if is_real and is_untyped(x) else x
+    return apply(operator, [as_argument(operator.name, "x", source)], target, out, name)[0]

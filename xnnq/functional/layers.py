@@ -2,18 +2,21 @@
 
 from typing import Any
 
-from ..arrays import Array, as_floats
+import numpy as np
+
+from ..arrays import Array, as_array, as_floats
 from ..errors import InvalidParameterError
 from ..graph import Value
 from ..graph.eager import replay
 from ..ops.dynamic_product import DynamicProduct, is_dynamic_product
 from ..ops.fully_connected import FullyConnected
 from ..ops.lstm import Lstm
+from ..ops.lstm_real import RealLstm
 from ..ops.lstm_weights import LSTMWeights
 from ..ops.output import Activation, output_options
 from ..targets import TargetLike
-from ..tensor import QTensor
-from .dispatch import TensorLike, apply, as_argument, is_untyped, type_of_argument
+from ..tensor import DType, QTensor
+from .dispatch import Argument, TensorLike, apply, as_argument, is_untyped, type_of_argument
 
 
 def fully_connected(
@@ -31,42 +34,51 @@ def fully_connected(
     """Return x @ weights.T + bias, for x [..., in] and weights [out, in].
 
     A quantized x gives a result of its own dtype, and needs the output's `scale`. Its bias is real
-    values, or int32 codes at input scale * weight scale. A float or dynamically quantized x with
-    qcint8, qcint4 or qbint4 weights gives float32.
+    values, or codes at input scale * weight scale: int32, or beside qint16 also int64. A float or
+    dynamically quantized x with quantized weights gives float32.
     """
     op = "fully_connected"
     tensors = (x, weights) if bias is None else (x, weights, bias)
     call = (op, scale, zero_point, activation, target), tensors
     if results := replay(*call, out):
         return results[0]
-    first = as_argument(op, "x", as_floats(op, "x", x) if is_untyped(x) else x)
-    arguments = [first, as_argument(op, "weights", weights, first)]
-    is_dynamic = is_dynamic_product(*(type_of_argument(given).dtype for given in arguments))
-    if bias is not None:
-        is_real = is_dynamic and is_untyped(bias)
-        arguments.append(
-            as_argument(op, "bias", as_floats(op, "bias", bias) if is_real else bias, first)
-        )
+    arguments = weighted_arguments(op, x, weights, bias)
+    is_dynamic = is_dynamic_product(*(type_of_argument(given).dtype for given in arguments[:2]))
     output = output_options(op, scale, zero_point, activation)
     operator = DynamicProduct(output) if is_dynamic else FullyConnected(output)
     return apply(operator, arguments, target, out, name, call)[0]
 
 
+def weighted_arguments(op: str, x: object, weights: object, bias: object) -> list[Argument]:
+    first = as_argument(op, "x", as_floats(op, "x", x) if is_untyped(x) else x)
+    arguments = [first, as_argument(op, "weights", weights, first)]
+    if bias is None:
+        return arguments
+    dtypes = [type_of_argument(given).dtype for given in arguments]
+    if is_untyped(bias) and is_dynamic_product(*dtypes):
+        bias = as_floats(op, "bias", bias)
+    elif dtypes[0] == DType.qint16 and not isinstance(bias, QTensor | Value):
+        codes = as_array(op, "bias", bias)
+        if codes.dtype == np.int64:  # the runtimes round otherwise beside an int32 bias
+            return [*arguments, codes]
+    return [*arguments, as_argument(op, "bias", bias, first)]
+
+
 def lstm(
-    x: QTensor | Value,
-    hidden: QTensor | Value,
-    cell: QTensor | Value,
+    x: TensorLike,
+    hidden: TensorLike,
+    cell: TensorLike,
     weights: LSTMWeights,
     *,
     time_major: bool = False,
     target: TargetLike = None,
     name: str | None = None,
 ) -> tuple[Any, Any, Any]:
-    """Run an integer LSTM over a sequence. Return every step's output, the last one, and the cell.
+    """Run an LSTM over a sequence. Return every step's output, the last one, and the cell.
 
     x is qint8 [batch, steps, input], or [steps, batch, input] if `time_major`. `hidden` is qint8
     [batch, output], and also gives the outputs their parameters. `cell` is qint16 [batch, units],
-    with a power of two from 2**-15 to 2**-9 as its scale.
+    with a power of two from 2**-15 to 2**-9 as its scale. With float weights, all are float32.
     """
     if not isinstance(weights, LSTMWeights):
         raise InvalidParameterError(
@@ -74,5 +86,6 @@ def lstm(
         )
     given = {"x": x, "hidden": hidden, "cell": cell}
     arguments = [as_argument("lstm", label, tensor) for label, tensor in given.items()]
-    outputs, hidden, cell = apply(Lstm(weights, bool(time_major)), arguments, target, None, name)
+    operator = (RealLstm if weights.is_real else Lstm)(weights, bool(time_major))
+    outputs, hidden, cell = apply(operator, arguments, target, None, name)
     return outputs, hidden, cell

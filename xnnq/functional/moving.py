@@ -3,15 +3,20 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from ..arrays import Array, as_integer
 from ..errors import InvalidParameterError
 from ..graph.eager import replay
 from ..ops.concatenate import Concatenate
 from ..ops.output import output_options
-from ..ops.slicing import Slice
+from ..ops.reshaping import ExpandDims, Pad, Reshape, Squeeze, Transpose
+from ..ops.slicing import Slice, Split
 from ..targets import TargetLike
 from ..tensor import as_tensor, type_of
-from .dispatch import TensorLike, apply, as_argument, is_untyped
+from .dispatch import TensorLike, apply, apply_to_one, as_argument, is_untyped
+from .options import as_numbers, as_real, as_tuple, as_widths
 
 
 def concatenate(
@@ -26,7 +31,7 @@ def concatenate(
 ) -> Any:
     """Join tensors along `axis`. They must share their quantization, unless `scale` requantizes."""
     op = "concatenate"
-    given = _as_tuple(op, "tensors", tensors)
+    given = as_tuple(op, "tensors", tensors)
     call = (op, axis, scale, zero_point, target), given
     if results := replay(*call, out):
         return results[0]
@@ -61,7 +66,7 @@ def slice(
     call = (op, offsets, sizes), (x,)
     if results := replay(*call, out):
         return results[0]
-    box = _as_tuple(op, "offsets", offsets), _as_tuple(op, "sizes", sizes)
+    box = as_tuple(op, "offsets", offsets), as_tuple(op, "sizes", sizes)
     operator = Slice(
         tuple(as_integer(op, "an offset", offset) for offset in box[0]),
         tuple(as_integer(op, "a size", size) for size in box[1]),
@@ -69,8 +74,97 @@ def slice(
     return apply(operator, [as_argument(op, "x", x)], None, out, name, call)[0]
 
 
-def _as_tuple(op: str, name: str, items: Any) -> tuple[Any, ...]:
-    try:
-        return tuple(items)
-    except TypeError:
-        raise InvalidParameterError(f"{op}: {name} is {items!r}, and must be a sequence") from None
+def reshape(
+    x: TensorLike, shape: int | Sequence[int], *, out: Array | None = None, name: str | None = None
+) -> Any:
+    """Give the elements another shape, in which one length may be -1. In a graph it costs nothing.
+
+    >>> xnnq.reshape(np.zeros((2, 6)), (-1, 4)).shape
+    (3, 4)
+    """
+    return apply_to_one(Reshape(as_numbers("reshape", "shape", shape)), x, None, out, name)
+
+
+def squeeze(
+    x: TensorLike,
+    axis: int | Sequence[int] | None = None,
+    *,
+    out: Array | None = None,
+    name: str | None = None,
+) -> Any:
+    """Remove axes of length 1: those given, or all that are known to be.
+
+    >>> xnnq.squeeze(np.zeros((1, 3, 1))).shape
+    (3,)
+    """
+    ones = [k for k, length in enumerate(as_argument("squeeze", "x", x).shape) if length == 1]
+    axes = as_numbers("squeeze", "axis", ones if axis is None else axis)
+    return apply_to_one(Squeeze(axes), x, None, out, name)
+
+
+def expand_dims(
+    x: TensorLike, axis: int | Sequence[int], *, out: Array | None = None, name: str | None = None
+) -> Any:
+    """Add axes of length 1, at these places in the result.
+
+    >>> xnnq.expand_dims([1.0, 2.0], -1).shape
+    (2, 1)
+    """
+    return apply_to_one(ExpandDims(as_numbers("expand_dims", "axis", axis)), x, None, out, name)
+
+
+def transpose(
+    x: TensorLike,
+    axes: Sequence[int] | None = None,
+    *,
+    out: Array | None = None,
+    name: str | None = None,
+) -> Any:
+    """Put the axes in another order, by default the reverse.
+
+    >>> xnnq.transpose(np.zeros((1, 3, 8, 9)), (0, 2, 3, 1)).shape
+    (1, 8, 9, 3)
+    """
+    reverse = range(len(as_argument("transpose", "x", x).shape))[::-1]
+    order = as_numbers("transpose", "axes", reverse if axes is None else axes)
+    return apply_to_one(Transpose(order), x, None, out, name)
+
+
+def pad(
+    x: TensorLike,
+    widths: ArrayLike,
+    *,
+    constant_values: float = 0,
+    out: Array | None = None,
+    name: str | None = None,
+) -> Any:
+    """Add a border of one real value. `widths` is a (before, after) for each axis, as in np.pad.
+
+    >>> xnnq.pad(xnnq.QTensor(np.int8([5]), 0.5, -3), [(1, 2)]).codes.tolist()
+    [-3, 5, -3, -3]
+    """
+    pairs = as_widths("pad", "widths", widths, len(as_argument("pad", "x", x).shape))
+    value = as_real("pad", "constant_values", constant_values, is_finite=False)
+    return apply_to_one(Pad(pairs, value), x, None, out, name)
+
+
+def split(
+    x: TensorLike,
+    indices_or_sections: int | Sequence[int],
+    axis: int = 0,
+    *,
+    name: str | None = None,
+) -> list[Any]:
+    """Cut into a number of equal parts, or at the given indices, as np.split does.
+
+    >>> [part.tolist() for part in xnnq.split([1, 2, 3], [1])]
+    [[1], [2, 3]]
+    """
+    op = "split"
+    numbers, axis = (
+        as_numbers(op, "indices_or_sections", indices_or_sections),
+        as_integer(op, "axis", axis),
+    )
+    is_count = np.ndim(indices_or_sections) == 0
+    operator = Split(axis, numbers[0]) if is_count else Split(axis, None, numbers)
+    return list(apply(operator, [as_argument(op, "x", x)], None, None, name))

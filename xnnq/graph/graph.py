@@ -7,7 +7,7 @@ from itertools import count
 
 from numpy.typing import ArrayLike
 
-from ..arrays import frozen
+from ..arrays import Array, frozen
 from ..errors import InvalidParameterError, UnsupportedError
 from ..ops.base import Operand, Operator
 from ..targets import Target, TargetLike, as_target
@@ -143,22 +143,33 @@ class Graph:
         )
 
     def _add_node(
-        self, operator: Operator, arguments: Sequence[Value | Tensor], name: str | None = None
+        self,
+        operator: Operator,
+        arguments: Sequence[Value | Tensor],
+        name: str | None = None,
+        other_names: Sequence[str] = (),
     ) -> tuple[Value, ...]:
-        """Tensors become constants. A refused node leaves the graph as it was."""
+        """Tensors become constants. A refused node leaves the graph as it was.
+
+        `other_names`, which must be unused, are for the outputs after the first.
+        """
         name = self._unused_name(operator.name, len(self._nodes)) if name is None else name
         self._require_new(operator.name, name)
         with naming_node(name):
             operands = [self._operand(operator.name, argument) for argument in arguments]
             operator.validate(operands)
             types = operator.infer([operand.type for operand in operands])
-        outputs = []
+        outputs, names = [], (name, *other_names)
         for index, type in enumerate(types):
-            own_name = self._unused_name(name, index) if index else name
+            own_name = names[index] if index < len(names) else self._unused_name(name, index)
             outputs.append(self._values.setdefault(own_name, Value(self, own_name, type)))
-        inputs = [a if isinstance(a, Value) else self.constant(a) for a in arguments]
+        inputs = [a if isinstance(a, Value) else self._copy_of(a) for a in arguments]
         self._nodes.append(Node(operator, tuple(inputs), tuple(outputs)))
         return tuple(outputs)
+
+    def _copy_of(self, tensor: Tensor) -> Value:
+        name = self._unused_name("constant", len(self._values))
+        return self._keep(name, type_of(tensor), frozen(data_of(tensor)))
 
     def _operand(self, op: str, argument: Value | Tensor) -> Operand:
         if not isinstance(argument, Value):
@@ -169,7 +180,11 @@ class Graph:
     def _hold(self, op: str, name: str, tensor: object, allocation: str) -> Value:
         self._require_new(op, name)
         held = as_tensor(op, repr(name), tensor)
-        self._values[name] = Value(self, name, type_of(held), allocation, frozen(data_of(held)))
+        return self._keep(name, type_of(held), frozen(data_of(held)), allocation)
+
+    def _keep(self, name: str, type: TensorType, data: Array, allocation: str = "static") -> Value:
+        """Hold dense elements that nobody will write to, under an unused name."""
+        self._values[name] = Value(self, name, type, allocation, data)
         return self._values[name]
 
     def _unused_name(self, stem: str, first: int) -> str:

@@ -1,6 +1,7 @@
 """From nodes to a program: infer the shapes, lower to steps, and give every operand a place."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,13 +9,26 @@ import numpy as np
 from .._kernels.launcher import Launcher
 from .._kernels.scheduler import Copy, Program, Step
 from ..arrays import Array, Shape
-from ..ops.base import Call, Input, Output, Temporary
+from ..errors import InvalidParameterError, UnsupportedError
+from ..ops.base import Call, Input, Output, Temporary, Types
 from ..targets import Rules
 from ..tensor import QTensor, TensorType
 from .arena import Arena
 from .values import Node, Value, at_node, constant_data, naming_node, nodes_needed_for, operands_of
 
 Location = tuple[int, int] | memoryview  # (buffer, offset), or a constant
+
+_WIDENING = 8
+_FREE_SCRATCH = 2**26
+
+
+class Stretch(NamedTuple):
+    """The steps of one node, which follow each other."""
+
+    node: Node
+    inputs: Types
+    outputs: Types
+    steps: list[Step]
 
 
 class Plan(NamedTuple):
@@ -25,6 +39,7 @@ class Plan(NamedTuple):
     output_types: list[TensorType]
     workspace_nbytes: int
     refusals: list[str]  # by step
+    stretches: list[Stretch]
 
     def launcher(self, states: int = 0, snapshots: dict[int, Any] | None = None) -> Launcher:
         """The last `states` inputs and outputs are buffers that the caller keeps."""
@@ -36,48 +51,118 @@ class Planner:
     """Holds what does not depend on shapes, such as packed weights, and plans for any shapes."""
 
     def __init__(
-        self, nodes: Sequence[Node], inputs: Sequence[Value], outputs: Sequence[Value], rules: Rules
+        self,
+        nodes: Sequence[Node],
+        inputs: Sequence[Value],
+        outputs: Sequence[Value],
+        rules: Rules,
+        fuses: bool = True,
     ) -> None:
         self._inputs, self._outputs = list(inputs), list(outputs)
-        self._nodes = nodes_needed_for(nodes, outputs)
-        self._last_use = {
-            value: node for node in self._nodes for value in (*node.outputs, *node.inputs)
-        }
-        self._lowerings = []
+        self._nodes = nodes_needed_for(list(_fused(nodes)) if fuses else nodes, outputs)
+        self._viewed: dict[Value, Value] = {}  # whose memory a value shares
+        self._lowerings, returned = [], set(outputs)
         for node in self._nodes:
+            if node.operator.is_view and node.outputs[0] not in returned:
+                self._viewed[node.outputs[0]] = self._viewed.get(node.inputs[0], node.inputs[0])
             with naming_node(node.name):
                 types = [value.type for value in node.outputs]
                 self._lowerings.append(node.operator.create(operands_of(node.inputs), types, rules))
+        self._last_use = {
+            self._viewed.get(value, value): node
+            for node in self._nodes
+            for value in (*node.outputs, *node.inputs)
+        }
+        shapes = {_shape_input(node) for node in self._nodes}
+        # The positions of the inputs whose elements decide a shape, and so belong to a plan.
+        self.shape_inputs = [index for index, value in enumerate(inputs) if value in shapes]
 
-    def plan(self, shapes: Sequence[Shape]) -> Plan:
+    def plan(
+        self, shapes: Sequence[Shape], elements: Sequence[Shape] = (), limit: float = inf
+    ) -> Plan:
+        """`elements` are those of the `shape_inputs`. `limit` is the workspace's, in bytes."""
         types = {
             value: value.type if shape == value.shape else value.type.with_shape(shape)
             for value, shape in zip(self._inputs, shapes, strict=True)
         }
-        layout = _Layout(self._inputs, self._outputs)
+        given = {self._inputs[k]: e for k, e in zip(self.shape_inputs, elements, strict=True)}
+        # Results that are no more than a widened copy of the caller's own data do not count.
+        allowance = limit + _WIDENING * sum(type.buffer_nbytes for type in types.values())
+        layout = _Layout(self._inputs, self._outputs, self._viewed)
+        returned, returned_nbytes = set(self._outputs), 0
         for node, lower in zip(self._nodes, self._lowerings, strict=True):
             inputs = [types.get(value, value.type) for value in node.inputs]
-            outputs: Sequence[TensorType] = [value.type for value in node.outputs]
             with naming_node(node.name):
-                if inputs != [value.type for value in node.inputs]:
-                    outputs = node.operator.infer(inputs)
-                calls = lower(inputs, outputs)
+                outputs = _output_types(node, inputs, given)
+                for value, type in zip(node.outputs, outputs, strict=True):
+                    if value in returned:
+                        returned_nbytes += type.buffer_nbytes
+                        _require_room("outputs", returned_nbytes, allowance)
+                    elif value not in self._viewed:
+                        _require_room("a workspace", type.buffer_nbytes, limit)
+                calls = [] if node.outputs[0] in self._viewed else lower(inputs, outputs)
             types.update(zip(node.outputs, outputs, strict=True))
-            layout.add_node(node, outputs, calls)
+            layout.add_node(Stretch(node, inputs, outputs, [call.step for call in calls]), calls)
             for value in (*node.inputs, *node.outputs):
-                if self._last_use[value] is node:
-                    layout.release(value)
-        return layout.finish(
+                if self._last_use[self._viewed.get(value, value)] is node:
+                    layout.release(self._viewed.get(value, value))
+        plan = layout.finish(
             [types[value] for value in self._inputs],
             [types.get(value, value.type) for value in self._outputs],
+        )
+        _require_room("a workspace", plan.workspace_nbytes, limit)
+        _require_room("scratch memory", plan.program.scratch_nbytes, max(limit, _FREE_SCRATCH))
+        return plan
+
+
+def _fused(nodes: Sequence[Node]) -> Iterator[Node]:
+    producers = {node.outputs[0]: node for node in nodes}
+    for node in nodes:
+        producer = producers.get(node.inputs[0])
+        if producer and (operator := node.operator.absorbing(producer.operator)):
+            node = Node(operator, (producer.inputs[0], *node.inputs[1:]), node.outputs)
+        yield node
+
+
+def _shape_input(node: Node) -> Value | None:
+    index = node.operator.shape_input
+    return node.inputs[index] if index is not None and index < len(node.inputs) else None
+
+
+def _output_types(node: Node, inputs: Types, given: dict[Value, Shape]) -> Types:
+    source = _shape_input(node)
+    if source is None:
+        if inputs == [value.type for value in node.inputs]:
+            return [value.type for value in node.outputs]
+        return node.operator.infer(inputs)
+    if source not in given and constant_data(source) is None:
+        raise UnsupportedError(
+            f"{node.op}: the output's shape is {source.name!r}, and must be a constant or an input"
+        )
+    shape = given.get(source) or tuple(np.asarray(source._data).tolist())
+    outputs = node.operator.with_shape(shape).infer(inputs)
+    if outputs[0].shape != shape:
+        raise InvalidParameterError(
+            f"{node.op}: the output's shape is given as {shape}, and must be {outputs[0].shape}"
+        )
+    return outputs
+
+
+def _require_room(what: str, nbytes: int, limit: float) -> None:
+    if nbytes > limit:
+        raise UnsupportedError(
+            f"the graph needs {what} of {nbytes} bytes, and the limit is {limit}; "
+            f"compile(max_workspace=) raises it"
         )
 
 
 class _Layout:
     """Outputs are written straight to the caller's buffers, and other values to the workspace."""
 
-    def __init__(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> None:
-        self._input_count, self._outputs = len(inputs), outputs
+    def __init__(
+        self, inputs: Sequence[Value], outputs: Sequence[Value], viewed: dict[Value, Value]
+    ) -> None:
+        self._input_count, self._outputs, self._viewed = len(inputs), outputs, viewed
         self._workspace = len(inputs) + len(outputs)
         self._arena = Arena()
         self._blocks: dict[Value | Temporary, tuple[int, int]] = {}
@@ -87,11 +172,15 @@ class _Layout:
                 self._locations.setdefault(value, (buffer, 0))
         self._steps: list[tuple[Step, list[Location]]] = []
         self._refusals: list[str] = []
+        self._stretches: list[Stretch] = []
 
-    def add_node(self, node: Node, outputs: Sequence[TensorType], calls: Sequence[Call]) -> None:
+    def add_node(self, stretch: Stretch, calls: Sequence[Call]) -> None:
+        node = stretch.node
+        self._stretches.append(stretch)
         temporaries = [p for call in calls for p in call.operands if isinstance(p, Temporary)]
-        for value, type in zip(node.outputs, outputs, strict=True):
-            self._allocate(value, type.buffer_nbytes)
+        for value, type in zip(node.outputs, stretch.outputs, strict=True):
+            if value not in self._viewed:
+                self._allocate(value, type.buffer_nbytes)
         for temporary in temporaries:
             self._allocate(temporary, temporary.nbytes)
         for call in calls:
@@ -117,7 +206,9 @@ class _Layout:
             if source != buffer:  # an input, a constant, or a value that is returned twice
                 self._steps.append((Copy(type.buffer_nbytes), [source, buffer]))
         program = Program(self._steps, self._input_count, len(self._outputs) + 1)
-        return Plan(program, input_types, output_types, self._arena.nbytes, self._refusals)
+        return Plan(
+            program, input_types, output_types, self._arena.nbytes, self._refusals, self._stretches
+        )
 
     def _allocate(self, holder: Value | Temporary, nbytes: int) -> None:
         if holder not in self._locations:
@@ -127,5 +218,8 @@ class _Layout:
     def _locate(self, source: Value | Temporary | Array) -> Location:
         if isinstance(source, np.ndarray):
             return source.reshape(-1).view(np.uint8).data
-        data = constant_data(source) if isinstance(source, Value) else None
+        if isinstance(source, Temporary):
+            return self._locations[source]
+        source = self._viewed.get(source, source)
+        data = constant_data(source)
         return self._locations[source] if data is None else self._locate(data)

@@ -10,12 +10,16 @@ import numpy as np
 
 from .._kernels.launcher import Launcher
 from ..arrays import Array, Shape, aligned_empty, as_integer
-from ..errors import InvalidParameterError, UnsupportedError
+from ..errors import InvalidParameterError
+from ..report import Report
 from ..settings import as_thread_count
 from ..targets import Target, TargetLike, as_target, rules_of
 from .feeding import in_order, require_shape, stored_elements
 from .planner import Plan, Planner
-from .stacking import run_cases, stacked_elements
+from .profiling import profile_plan
+from .stacking import common_elements, run_cases, stacked_elements
+from .trace import Trace
+from .tracing import Tracer
 from .values import Value
 
 if TYPE_CHECKING:
@@ -23,6 +27,8 @@ if TYPE_CHECKING:
 
 MAX_WORKSPACE = 4 * 2**30
 _MAX_PLANS = 32
+
+_Key = tuple[tuple[Shape, ...], tuple[Shape, ...]]  # the inputs' shapes, and shape inputs' elements
 
 
 class Runtime:
@@ -48,10 +54,10 @@ class Runtime:
         self._output_names = list(outputs)
         self._states = list(graph._states)
         updates = [graph._updates.get(state, state) for state in self._states]
-        self._planner = Planner(
-            graph.nodes, [*self._inputs, *self._states], [*outputs.values(), *updates], self._rules
-        )
-        self._plans: dict[tuple[Shape, ...], tuple[Plan, Launcher]] = {}
+        ends = [*self._inputs, *self._states], [*outputs.values(), *updates]
+        self._planner = Planner(graph.nodes, *ends, self._rules)
+        self._tracer = Tracer(graph, ends[0], updates, self._target)
+        self._plans: dict[_Key, tuple[Plan, Launcher]] = {}
         self._launcher: Launcher | None = None
         self._workspace = aligned_empty((0,))
         self._lock = threading.Lock()
@@ -62,8 +68,8 @@ class Runtime:
         self._state: list[Array] = []
         self.reset()
         shapes = tuple(value.shape for value in self._inputs)
-        if not any(None in shape for shape in shapes):
-            self._use(shapes)
+        if not any(None in shape for shape in shapes) and not self._planner.shape_inputs:
+            self._use((shapes, ()))
 
     @property
     def target(self) -> Target:
@@ -83,10 +89,11 @@ class Runtime:
         with self._lock:
             results = self._launch(inputs)
             if results is None:  # not quite like the last run's
-                arguments = zip(self._inputs, in_order("run", self._inputs, inputs), strict=True)
-                arrays = tuple(stored_elements("run", v, a, self._rules) for v, a in arguments)
-                self._use(tuple(array.shape for array in arrays))
+                arrays = self._arrays("run", inputs)
+                self._use(self._key(arrays))
                 results = self._launch(arrays)
+                if self._planner.shape_inputs:  # a launcher looks at shapes alone
+                    self._launcher = None
             self._state, self._next_state = self._next_state, self._state
         return dict(zip(self._output_names, results))  # noqa: B905, a keyword slows the call
 
@@ -105,40 +112,71 @@ class Runtime:
                 f"{op}: the inputs hold {[len(array) for array in arrays]} cases, and there must "
                 f"be at least 1 input, and as many cases in each"
             )
+        elements = tuple(
+            common_elements(self._inputs[k], arrays[k]) for k in self._planner.shape_inputs
+        )
         with self._lock:
-            plan, _ = self._prepare(op, tuple(array.shape[1:] for array in arrays))
-        initial = [np.asarray(state._data) for state in self._states]
-        results = run_cases(plan, arrays, initial, counts.pop(), self._threads)
+            plan, _ = self._prepare(op, (tuple(array.shape[1:] for array in arrays), elements))
+        results = run_cases(plan, arrays, self._initial_state(), counts.pop(), self._threads)
         return dict(zip(self._output_names, results, strict=True))
+
+    def trace(self, *inputs: object) -> Trace:
+        """Run like `run`, and keep every value, with each layer's accumulator and multiplier."""
+        with self._lock:
+            arrays = self._arrays("trace", inputs)
+            self._prepare("trace", self._key(arrays))  # for its checks
+            trace, self._state = self._tracer.run(
+                [*arrays, *self._state], self._threads, self._max_workspace
+            )
+        return trace
+
+    def profile(self, *inputs: object, seconds: float = 0.2) -> Report:
+        """Time each layer, over as many runs as fit in `seconds`. The state is left alone."""
+        arrays = self._arrays("profile", inputs)
+        with self._lock:
+            plan, _ = self._prepare("profile", self._key(arrays))
+        return profile_plan(plan, [*arrays, *self._initial_state()], self._threads, seconds)
 
     def reset(self) -> None:
         """Put every state back to its initial value."""
         with self._lock:
             self._state = [np.array(state._data) for state in self._states]
 
+    def _initial_state(self) -> list[Array]:
+        return [np.asarray(state._data) for state in self._states]
+
+    def _arrays(self, op: str, inputs: tuple[object, ...]) -> tuple[Array, ...]:
+        arguments = zip(self._inputs, in_order(op, self._inputs, inputs), strict=True)
+        return tuple(stored_elements(op, value, given, self._rules) for value, given in arguments)
+
+    def _key(self, arrays: tuple[Array, ...]) -> _Key:
+        elements = (tuple(arrays[k].ravel().tolist()) for k in self._planner.shape_inputs)
+        return tuple(array.shape for array in arrays), tuple(elements)
+
     def _launch(self, inputs: tuple[object, ...]) -> Any:
         rest = [*self._next_state, self._workspace]
         launcher = self._launcher
         return launcher and launcher.launch(inputs, None, self._state, rest, self._threads)
 
-    def _use(self, shapes: tuple[Shape, ...]) -> None:
-        plan, launcher = self._prepare("run", shapes)
+    def _use(self, key: _Key) -> None:
+        plan, launcher = self._prepare("run", key)
         if plan.workspace_nbytes > self._workspace.nbytes:
             self._workspace = aligned_empty((plan.workspace_nbytes,))
         self._launcher = launcher
 
-    def _prepare(self, op: str, shapes: tuple[Shape, ...]) -> tuple[Plan, Launcher]:
-        if shapes not in self._plans:
-            plan = self._plan_for(op, shapes)
+    def _prepare(self, op: str, key: _Key) -> tuple[Plan, Launcher]:
+        if key not in self._plans:
+            plan = self._plan_for(op, *key)
             if len(self._plans) == _MAX_PLANS:
                 del self._plans[next(iter(self._plans))]
-            self._plans[shapes] = plan, plan.launcher(len(self._states))
-        return self._plans[shapes]
+            self._plans[key] = plan, plan.launcher(len(self._states))
+        return self._plans[key]
 
-    def _plan_for(self, op: str, shapes: tuple[Shape, ...]) -> Plan:
+    def _plan_for(self, op: str, shapes: tuple[Shape, ...], elements: tuple[Shape, ...]) -> Plan:
         for value, shape in zip(self._inputs, shapes, strict=True):
             require_shape(op, value, shape)
-        plan = self._planner.plan([*shapes, *(state.shape for state in self._states)])
+        shapes += tuple(state.shape for state in self._states)
+        plan = self._planner.plan(shapes, elements, self._max_workspace)
         updates = plan.output_types[len(self._output_names) :]
         for state, update in zip(self._states, updates, strict=True):
             if update.shape != state.shape:
@@ -146,9 +184,4 @@ class Runtime:
                     f"{op}: the update of state {state.name!r} has shape {update.shape}, "
                     f"and must have shape {state.shape}"
                 )
-        if plan.workspace_nbytes > self._max_workspace:
-            raise UnsupportedError(
-                f"the graph needs a workspace of {plan.workspace_nbytes} bytes, and the limit is "
-                f"{self._max_workspace}; compile(max_workspace=) raises it"
-            )
         return plan

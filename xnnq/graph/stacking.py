@@ -1,19 +1,24 @@
 """Many cases in one call: tensors with a new first axis, and a thread for each share of them."""
 
 from collections.abc import Sequence
+from time import perf_counter
 
 import numpy as np
 
 from .._kernels.cases import Cases
 from .._kernels.scheduler import run_step
-from ..arrays import Array, require_rank
+from ..arrays import Array, Shape, require_rank
 from ..errors import InvalidParameterError
 from ..ops.base import require_unpacked
+from ..settings import get_num_threads
 from ..targets import Rules
 from ..tensor import Tensor, TensorType, tensor_from
 from .feeding import require_shape, stored_elements
 from .planner import Plan
 from .values import Value
+
+_BATCH_SECONDS = 0.1
+_GUESSED_SLOWNESS = 4
 
 
 def stacked_elements(op: str, value: Value, argument: object, rules: Rules) -> Array:
@@ -29,17 +34,36 @@ def run_cases(
     returned = plan.output_types[: len(plan.output_types) - len(state)]
     types = [_stacked("run_many", type, count) for type in returned]
     results = [np.empty(type.shape, type.storage) for type in types]
-    buffers = [
-        *((array, True) for array in inputs),
-        *((array, False) for array in state),
-        *((array, True) for array in results),
-        *[None] * (len(state) + 1),  # the updates, and the workspace
-    ]
     refused = np.full(count, -1, np.int64)
-    if run_step(Cases(plan.program, buffers, count), [], [refused], threads):
-        case = int(np.argmax(refused >= 0))
-        raise InvalidParameterError(f"run_many: case {case}: {plan.refusals[refused[case]]}")
+    # Python looks for Ctrl-C between batches. Their first size is a guess, and then measured.
+    workers = threads or get_num_threads()
+    start, each = 0, _GUESSED_SLOWNESS * 1e-9 * plan.program.nanoseconds
+    while start < count:
+        part = slice(
+            start, min(start + workers * max(int(_BATCH_SECONDS / max(each, 1e-9)), 1), count)
+        )
+        buffers = [
+            *((array[part], True) for array in inputs),
+            *((array, False) for array in state),
+            *((array[part], True) for array in results),
+            *[None] * (len(state) + 1),  # the updates, and the workspace
+        ]
+        began, size = perf_counter(), part.stop - start
+        if run_step(Cases(plan.program, buffers, size), [], [refused[part]], threads):
+            case = int(np.argmax(refused >= 0))
+            raise InvalidParameterError(f"run_many: case {case}: {plan.refusals[refused[case]]}")
+        start, each = part.stop, (perf_counter() - began) / -(-size // workers)
     return list(map(tensor_from, results, types))
+
+
+def common_elements(value: Value, stacked: Array) -> Shape:
+    """Of an input that gives a shape."""
+    if len(stacked) == 0 or (stacked != stacked[0]).any():
+        raise InvalidParameterError(
+            f"run_many: input {value.name!r} gives a shape, and its {len(stacked)} cases must be "
+            f"at least 1, and all the same"
+        )
+    return tuple(stacked[0].tolist())
 
 
 def _stacked(op: str, type: TensorType, count: int | None) -> TensorType:

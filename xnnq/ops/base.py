@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
+from .._kernels.copies import Move
 from .._kernels.scheduler import Step
-from ..arrays import Array
-from ..errors import UnsupportedError
+from ..arrays import Array, Shape
+from ..errors import InvalidParameterError, UnsupportedError
 from ..targets import Rules
 from ..tensor import DType, TensorType
 
@@ -49,11 +50,28 @@ class Call(NamedTuple):
 Lowering = Callable[[Types, Types], list[Call]]
 
 
+class Rescaling(NamedTuple):
+    """How a layer's accumulator becomes its codes."""
+
+    accumulate: "Operator"  # takes the layer's inputs, and gives the accumulator as integers
+    rule: str
+    multiplier: Array
+    shift: Array
+
+
 class Operator(ABC):
     """An immutable, hashable definition. Each stage is repeated only when its inputs change."""
 
     # The inputs that `create` prepares if they are constant. An eager call treats them as such.
     prepared_inputs: ClassVar[tuple[int, ...]] = ()
+    # The overrides of a Target that can change its result.
+    overrides: ClassVar[tuple[str, ...]] = ()
+    # The output has the input's bytes, so the two may share memory.
+    is_view: ClassVar[bool] = False
+    # Codes pass through, so when quantized, all its activations have the same parameters.
+    shares_parameters: ClassVar[bool] = False
+    # The input whose elements, if it is there, are the output's shape. See `with_shape`.
+    shape_input: ClassVar[int | None] = None
 
     @property
     @abstractmethod
@@ -81,12 +99,33 @@ class Operator(ABC):
         """The arguments to print, given the inputs' names."""
         return list(inputs)
 
+    def with_shape(self, shape: Shape) -> "Operator":
+        """The operator that `infer` is asked of, once its `shape_input` is known."""
+        return self
+
+    def absorbing(self, producer: "Operator") -> "Operator | None":
+        """One operator that does the work of its first input's producer too, if there is one."""
+        return None
+
+    def rescaling(self, inputs: Types, outputs: Types, rules: Rules) -> Rescaling | None:
+        return None
+
+    def operations(self, inputs: Types, outputs: Types) -> int:
+        """Multiplications and additions, where they rather than memory set the speed."""
+        return 0
+
     def role(self, index: int) -> str:
-        """What an input is to the quantizer: "activation", "weights" or "bias"."""
+        """What an input is to the quantizer: "activation", "weights", "bias" or "other"."""
         return "activation"
+
+    def fixed_parameters(self, dtype: DType) -> tuple[float, int] | None:
+        """The output's scale and zero point, if the runtimes allow no others."""
+        return None
 
     def quantized(self, scale: float, zero_point: int) -> "Operator":
         """This operator on quantized inputs, with the given output parameters."""
+        if self.shares_parameters:
+            return self
         raise UnsupportedError(f"{self.name} has no quantized form")
 
 
@@ -100,3 +139,27 @@ def require_dtype(op: str, name: str, type: TensorType, *supported: DType) -> No
 def require_unpacked(op: str, type: TensorType) -> None:
     if type.is_packed:
         raise UnsupportedError(f"{op}: the dtype is {type.dtype}, and must not be 4-bit or dynamic")
+
+
+def require_image(op: str, x: TensorType) -> None:
+    if len(x.shape) != 4:
+        raise InvalidParameterError(
+            f"{op}: x has shape {x.shape}, and must be [batch, height, width, channels]"
+        )
+
+
+def rewired(calls: Sequence[Call], source: Place, result: Place) -> list[Call]:
+    """The calls of an operator with one input and one output, between other places."""
+    return [
+        call._replace(
+            operands=[
+                source if isinstance(p, Input) else result if isinstance(p, Output) else p
+                for p in call.operands
+            ]
+        )
+        for call in calls
+    ]
+
+
+def copying(moves: Sequence[Move], source: Place, result: Place) -> list[Call]:
+    return [Call(move.step, [*[source] * len(move.sources), result]) for move in moves]

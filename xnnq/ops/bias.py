@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Array, first_where
+from ..arrays import Array, first_where, require_range
 from ..errors import InvalidParameterError, UnsupportedError
 from ..tensor import DType, TensorType
 from .base import Operand, require_dtype
@@ -25,7 +25,12 @@ def validate_bias(
     if not x.is_quantized:
         require_dtype(op, f"beside a {x.dtype} x, bias", bias.type, x.dtype)
         return
-    require_dtype(op, "bias", bias.type, DType.fp32, DType.int32, DType.qint32, DType.qcint32)
+    wide = [DType.int64] if x.dtype == DType.qint16 else []
+    require_dtype(
+        op, "bias", bias.type, DType.fp32, DType.int32, *wide, DType.qint32, DType.qcint32
+    )
+    if wide and bias.data is None:
+        raise UnsupportedError(f"{op}: bias is not constant, and beside a qint16 x must be")
     if bias.type.is_quantized:
         given, expected = np.broadcast_arrays(bias.type.scale, _bias_scales(x, weights))
         wrong = np.abs(given - expected) > _SCALE_TOLERANCE * expected
@@ -44,20 +49,28 @@ def validate_bias(
 
 def bias_codes(op: str, bias: Array, x: TensorType, weights: TensorType) -> Array:
     """The bias as the accumulator takes it. Real values are rounded as converters do."""
-    if not x.is_quantized or bias.dtype == np.int32:
+    bits = bias_bits(x)
+    if bias.dtype == np.int64:
+        require_range(op, "bias", bias, -(2**bits), 2**bits - 1)
+    if not x.is_quantized or bias.dtype.kind == "i":
         return bias
     if not np.isfinite(bias).all():
         wrong = first_where(bias, ~np.isfinite(bias))
         raise InvalidParameterError(f"{op}: bias holds {wrong}, and must be finite")
     scaled = bias / _bias_scales(x, weights).reshape(-1)
     rounded = np.copysign(np.floor(np.abs(scaled) + 0.5), scaled)
-    fits = (rounded >= -(2**31)) & (rounded < 2**31)
+    fits = (rounded >= -(2**bits)) & (rounded < 2**bits)
     if not fits.all():
         raise InvalidParameterError(
             f"{op}: bias holds {first_where(bias, ~fits)}, and must be below "
-            f"2**31 * input scale * weight scale in size; widen that channel's weight scale"
+            f"2**{bits} * input scale * weight scale in size; widen that channel's weight scale"
         )
-    return np.asarray(rounded, np.int32)
+    return np.asarray(rounded, np.int32 if bits == 31 else np.int64)
+
+
+def bias_bits(x: TensorType) -> int:
+    """Beside the sign. The runtimes' accumulator for qint16 has 48 bits."""
+    return 47 if x.dtype == DType.qint16 else 31
 
 
 def _bias_scales(x: TensorType, weights: TensorType) -> Array:

@@ -16,23 +16,26 @@ from ..targets import Rules
 from ..tensor import DType, TensorType
 from ..tensor.choosing import choose_parameters
 from ..tensor.dtypes import FLOATS
-from .base import Call, Input, Lowering, Operand, Operator, Output, Types, require_dtype
+from .base import Call, Input, Lowering, Operand, Operator, Output, Temporary, Types, require_dtype
 from .binary_rules import Number, Term, number_term, quantized_kernel, result_range
 from .output import OutputOptions
+from .rescaling import fixed_point
 from .shortcuts import Kernel
 
 _REAL = (*FLOATS, DType.qint8, DType.quint8)
 _BOTH = (*_REAL, DType.int32)
 
 DTYPES: dict[str, tuple[DType, ...]] = {
-    **dict.fromkeys(("add", "subtract", "multiply"), (*_BOTH, DType.qint16)),
-    **dict.fromkeys(("divide", "maximum", "minimum", "copysign", "modulus", "pow"), _BOTH),
-    **dict.fromkeys(("squared_difference", "prelu", "atan2"), _REAL),
+    **dict.fromkeys(("add", "subtract", "multiply", "maximum", "minimum"), (*_BOTH, DType.qint16)),
+    **dict.fromkeys(("divide", "copysign", "modulus", "pow"), _BOTH),
+    **dict.fromkeys(("squared_difference", "prelu"), (*_REAL, DType.qint16)),
+    "atan2": _REAL,
     **dict.fromkeys(("bitwise_and", "bitwise_or", "bitwise_xor"), (DType.int32,)),
     **dict.fromkeys(
         ("shift_left", "shift_right_logical", "shift_right_arithmetic"), (DType.int32,)
     ),
 }
+_EXTREMES = ("maximum", "minimum")
 _UNBOUNDED = ("divide", "pow")
 
 
@@ -41,6 +44,9 @@ class Binary(Operator):
     function: str
     output: OutputOptions
     number: Number | None = None  # there is then only one input
+    only_shifts: bool = False  # TFLite's older rule for a sum of qint16, at powers of two
+
+    overrides = ("elementwise", "ties")
 
     @property
     def name(self) -> str:
@@ -48,12 +54,17 @@ class Binary(Operator):
 
     def validate(self, inputs: Sequence[Operand]) -> None:
         op, a, b = self.function, inputs[0].type, inputs[-1].type
-        if a.dtype != b.dtype:
+        has_byte_slopes = (op, a.dtype, b.dtype) == ("prelu", DType.qint16, DType.qint8)
+        if a.dtype != b.dtype and not has_byte_slopes:
             raise InvalidParameterError(
                 f"{op}: a is {a.dtype} and b is {b.dtype}, and they must have the same dtype"
             )
         require_dtype(op, "the dtype", a, *DTYPES[op])
-        if a.dtype == DType.qint16 and (a.zero_point or b.zero_point or self.output.zero_point):
+        if (
+            a.dtype == DType.qint16
+            and op not in _EXTREMES
+            and (a.zero_point or (b.zero_point and not has_byte_slopes) or self.output.zero_point)
+        ):
             zero_points = a.zero_point, b.zero_point, self.output.zero_point or 0
             raise UnsupportedError(f"{op}: the zero points are {zero_points}, and qint16 needs 0")
         if a.is_quantized and self.output.scale is None and op in _UNBOUNDED:
@@ -66,7 +77,11 @@ class Binary(Operator):
 
     def infer(self, inputs: Types) -> Types:
         output, dtype = self.output, inputs[0].dtype
-        if inputs[0].is_quantized and output.scale is None:
+        if dtype == DType.qint16 and output.scale is None and self.function in _EXTREMES:
+            widest = max(inputs, key=lambda type: type.scale)
+            number = abs(self.number.value) / 32767 if self.number else 0
+            output = output.with_parameters(max(float(widest.scale), number), widest.zero_point)
+        elif inputs[0].is_quantized and output.scale is None:
             sides = tuple(self._sides(inputs, lambda number: number))
             low, high = np.clip(result_range(self.function, sides), *output.bounds)
             if not math.isfinite(low) or not math.isfinite(high):
@@ -90,6 +105,8 @@ class Binary(Operator):
             a, b = self._sides(
                 terms, lambda n: number_term(self.function, n.value, inputs[0].type, rules)
             )
+            if self.only_shifts and rules.honours_pot_scale:
+                rules = rules.undelegated._replace(elementwise="shifts")
             places, kernel = quantized_kernel(self.function, a, b, y, self.output.bounds, rules)
         else:
             sources = [Input(index) for index in range(len(inputs))]
@@ -98,7 +115,15 @@ class Binary(Operator):
 
         def lower(inputs: Types, outputs: Types) -> list[Call]:
             shapes = [inputs[p.index].shape if isinstance(p, Input) else () for p in places]
-            return [Call(kernel(plan_loops(outputs[0].shape, *shapes)), [*places, Output()])]
+            step = kernel(plan_loops(outputs[0].shape, *shapes))
+            if inputs[-1].dtype == y.dtype:
+                return [Call(step, [*places, Output()])]
+            slopes = Temporary(2 * inputs[1].nbytes)  # of prelu, widened as they are
+            widen = _kernels.convert.Requantize(
+                plan_loops(shapes[1], shapes[1]), inputs[1].storage, y.storage, 0, 0, "double",
+                *fixed_point(1),
+            )  # fmt: skip
+            return [Call(widen, [Input(1), slopes]), Call(step, [Input(0), slopes, Output()])]
 
         return lower
 

@@ -13,6 +13,7 @@ from .._kernels.lookup import Lookup
 from .._kernels.loops import Loops, plan_loops
 from .._kernels.scheduler import Step, run_step
 from ..arrays import Array
+from ..errors import UnsupportedError
 from ..targets import Rules
 from ..tensor import DType, TensorType
 from ..tensor.checks import MIN_SCALE
@@ -25,6 +26,7 @@ from .rescaling import fixed_point, require_ratio
 from .shortcuts import Kernel, with_product_shortcut, with_shortcut
 
 _SUMS = ("add", "subtract")
+_EXTREMES = ("maximum", "minimum")
 _COSTLY = ("modulus", "atan2", "pow")
 _SMALLEST_FOR_A_TABLE = 2**17
 
@@ -93,6 +95,10 @@ def quantized_kernel(
     function: str, a: Term, b: Term, y: TensorType, bounds: tuple[float, float], rules: Rules
 ) -> tuple[list[Input | Array], Kernel]:
     """The kernel, and its two inputs in the order that it takes them."""
+    if function in _EXTREMES:
+        sides = (a.scale, a.zero_point), (b.scale, b.zero_point)
+        if y.dtype == DType.qint16 or sides == ((y.scale, y.zero_point),) * 2:
+            return _extreme(function, a, b, y, bounds, rules)
     has_integer_rule = _rule_for(function, y.dtype, rules) != "float"
     if (
         rules.elementwise == "one_shift"
@@ -110,6 +116,8 @@ def quantized_kernel(
         kernel = _through_float(job, rules.ties == "away")
     elif rule == "one_shift":
         kernel = _xnnpack_sum(job) if function in _SUMS else _xnnpack_product(job)
+    elif rules.elementwise == "shifts":
+        kernel = _shifted_sum(job)
     elif function in _SUMS:
         is_merged = rules.merges_int16_headroom and function == "add" and y.dtype == DType.qint16
         kernel = _tflite_sum(job, rule, is_merged)
@@ -140,7 +148,7 @@ def _real_values(side: TensorType | Number) -> Array:
 
 def _rule_for(function: str, dtype: DType, rules: Rules) -> str:
     if dtype == DType.qint16:  # only TFLite has such kernels
-        return "single" if rules.elementwise == "single" else "double"
+        return rules.rounding
     if function in (*_SUMS, "multiply"):
         return rules.elementwise
     if function == "prelu" or (function, dtype) == ("squared_difference", DType.qint8):
@@ -251,6 +259,40 @@ def _tflite_sum(job: _Job, rule: str, is_merged: bool) -> Kernel:
     return kernel if is_wide else job.with_shortcut(kernel, (a / y, b / y), 3 * unit)
 
 
+def _shifted_sum(job: _Job) -> Kernel:
+    """a has the output's scale, and b is only shifted to it, ties away from zero."""
+    shift = max(round(math.log2(job.b.scale / job.y.scale)), -31)
+    return job.on_codes(
+        "sum",
+        headroom=[1, 1],
+        negations=[min(sign, 0) for sign in job.signs],
+        multipliers=[2**30] * 3,
+        shifts=[0, shift, 1],
+    )
+
+
+def _extreme(
+    function: str, a: Term, b: Term, y: TensorType, bounds: tuple[float, float], rules: Rules
+) -> tuple[list[Input | Array], Kernel]:
+    """On the codes themselves, as TFLite does."""
+    places: list[Input | Array] = []
+    for term in (a, b):
+        if isinstance(term.place, np.ndarray):
+            real = (term.place - np.float32(term.zero_point)) * term.scale
+            places.append(quantize_now(np.asarray(real, np.float32), y.with_shape(()), rules))
+        elif (term.scale, term.zero_point) == (y.scale, y.zero_point):
+            places.append(term.place)
+        else:
+            raise UnsupportedError(
+                f"{function}: an input has scale {term.scale!s} and zero point {term.zero_point}, "
+                f"and for qint16 must have the output's, {y.scale!s} and {y.zero_point}"
+            )
+    low, high = code_bounds(bounds, y, rules.undelegated)
+    return places, lambda loops: _kernels.tables.Extreme(
+        loops, y.storage, function == "maximum", low, high
+    )
+
+
 def _tflite_product(job: _Job, rule: str) -> Kernel:
     a, b, y = _scales(job)
     return job.on_codes("product", rule, **_fixed_points(job, 0, 0, a * b / y))
@@ -259,14 +301,14 @@ def _tflite_product(job: _Job, rule: str) -> Kernel:
 def _tflite_squared_difference(job: _Job, rule: str) -> Kernel:
     a, b, y = _scales(job)
     twice = 2 * max(a, b)
-    parameters = _fixed_points(job, a / twice, b / twice, twice**2 / (2**14 * y))
-    return job.on_codes("squared_difference", rule, headroom=[7, 7], **parameters)
+    bits = 0 if job.y.dtype == DType.qint16 else 7
+    parameters = _fixed_points(job, a / twice, b / twice, twice**2 / (4**bits * y))
+    return job.on_codes("squared_difference", rule, headroom=[bits, bits], **parameters)
 
 
 def _tflite_prelu(job: _Job, rule: str) -> Kernel:
-    a, b, y = job.a.scale, job.b.scale, job.y.scale
-    with np.errstate(all="ignore"):  # this kernel derives its ratios in float32
-        return job.on_codes("prelu", rule, **_fixed_points(job, float(a / y), float(a * b / y), 0))
+    a, b, y = _scales(job)
+    return job.on_codes("prelu", rule, **_fixed_points(job, a / y, a * b / y, 0))
 
 
 _TFLITE_RULES: dict[str, Callable[[_Job, str], Kernel]] = {

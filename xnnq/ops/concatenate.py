@@ -9,7 +9,7 @@ import numpy as np
 from .._kernels.copies import Source, plan_copies
 from ..errors import InvalidParameterError
 from ..targets import Rules
-from ..tensor import TensorType
+from ..tensor import DType, TensorType
 from ..tensor.checks import checked_axis
 from ..tensor.types import Lengths, same_quantization, shapes_fit
 from .base import (
@@ -23,12 +23,14 @@ from .base import (
     Temporary,
     Types,
     require_unpacked,
+    rewired,
 )
 from .convert import Quantize
+from .curves import round_away
 from .output import OutputOptions
+from .unary import table_lowering
 
 _OP = "concatenate"
-_Ends = dict[Input | Output, Place]
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Concatenate(Operator):
     output: OutputOptions  # with a scale, inputs are requantized to it
 
     name = _OP
+    overrides = ("elementwise", "ties")
+    shares_parameters = True
 
     def validate(self, inputs: Sequence[Operand]) -> None:
         first = inputs[0].type
@@ -79,7 +83,7 @@ class Concatenate(Operator):
     def create(self, inputs: Sequence[Operand], outputs: Types, rules: Rules) -> Lowering:
         y = outputs[0]
         requantizers = {
-            index: Quantize(y).create([operand], outputs, rules)
+            index: _requantizer(operand, y, rules)
             for index, operand in enumerate(inputs)
             if self.output.scale is not None and not same_quantization(operand.type, y)
         }
@@ -90,8 +94,8 @@ class Concatenate(Operator):
             for index, requantize in requantizers.items():
                 x = inputs[index]
                 places[index] = Temporary(x.nbytes)
-                ends: _Ends = {Input(0): Input(index), Output(): places[index]}
-                calls += [_rewired(c, ends) for c in requantize([x], [y.with_shape(x.shape)])]
+                own = requantize([x], [y.with_shape(x.shape)])
+                calls += rewired(own, Input(index), places[index])
             axis = self.axis % len(y.shape)
             widths = [y.storage.itemsize * prod(x.shape[axis:]) for x in inputs]
             sources = [Source(x.nbytes, 0, (w,), w) for x, w in zip(inputs, widths, strict=True)]
@@ -109,6 +113,11 @@ class Concatenate(Operator):
         return replace(self, output=self.output.with_parameters(scale, zero_point))
 
 
-def _rewired(call: Call, ends: _Ends) -> Call:
-    places = [ends[p] if isinstance(p, Input | Output) else p for p in call.operands]
-    return call._replace(operands=places)
+def _requantizer(x: Operand, y: TensorType, rules: Rules) -> Lowering:
+    if x.type.dtype != DType.quint8 or rules.requantize == "float":
+        return Quantize(y).create([x], [y], rules)
+    # TFLite rescales only uint8 as it joins, by a rule of its own.
+    with np.errstate(all="ignore"):
+        ratio = x.type.scale * (np.float32(1) / y.scale)
+        steps = np.arange(256, dtype=np.float32) * ratio + np.float32(-x.type.zero_point) * ratio
+    return table_lowering(round_away(steps) + y.zero_point, y)

@@ -48,6 +48,7 @@ class Quantize(Operator):
     is_narrow: bool = False  # leaves out the least code, which has no positive twin
 
     name = "quantize"
+    overrides = ("elementwise", "ties")
 
     def validate(self, inputs: Sequence[Operand]) -> None:
         if self.allow_nan and self.like.dtype in DYNAMIC:
@@ -144,11 +145,14 @@ def quantize_now(reals: Array, output: TensorType, rules: Rules) -> Array:
     return codes
 
 
-def quantize_rows(op: str, reals: Place, source: DType, y: TensorType, result: Place) -> list[Call]:
+def quantize_rows(
+    op: str, reals: Place, source: DType, y: TensorType, result: Place, choice: str = "xnnpack"
+) -> list[Call]:
     is_interleaved = y.dtype == DType.qpint8  # whose ties go away from zero
     storage = code_storage(y.dtype, None)
+    ties_away = is_interleaved or choice != "xnnpack"
     stages = [
-        Stage(_kernels.dynamic.QuantizeRows(*rows_of(y), storage, str(source), is_interleaved))
+        Stage(_kernels.dynamic.QuantizeRows(*rows_of(y), storage, str(source), ties_away, choice))
     ]
     stages += [Stage(repacking(y, True))] if is_interleaved else []
     refusal = f"{op}: a row of x holds NaN or infinity, or its range passes float32's; it must not"

@@ -7,10 +7,9 @@ from math import prod
 import numpy as np
 
 from .. import _kernels
-from .._kernels.scheduler import run_step
 from ..arrays import BFLOAT16, Array, aligned_empty
 from ..errors import InvalidParameterError, UnsupportedError
-from ..fixedpoint.products import row_sum_accumulate
+from ..fixedpoint.products import pack_weights, row_sum_accumulate, sums_of_products
 from ..targets import Rules
 from ..tensor import DType, TensorType
 from ..tensor.decoding import decode, unpacking
@@ -20,7 +19,7 @@ from .bias import require_bias_shape
 from .convert import chain, quantize_rows
 from .fully_connected import FullyConnected
 
-WEIGHTS = (DType.qcint8, *FOUR_BIT)
+WEIGHTS = (DType.qcint8, *FOUR_BIT, DType.qint8)
 _MAX_INT8_DEPTH = 65536  # so that a sum of products fits int32
 
 # From the number of rows, how many share their parameters, and the rows' place.
@@ -33,10 +32,12 @@ def is_dynamic_product(x: DType, weights: DType) -> bool:
 
 @dataclass(frozen=True)
 class DynamicProduct(FullyConnected):
+    is_symmetric: bool = False  # how TFLite's own kernels quantize a float x
+
     def validate(self, inputs: Sequence[Operand]) -> None:
         op, x, weights = self.name, inputs[0].type, inputs[1].type
         require_dtype(op, f"beside a {x.dtype} x, the dtype of weights", weights, *WEIGHTS)
-        self.require_matrix(weights)
+        self.require_layout(weights)
         if any(operand.data is None for operand in inputs[1:]):
             raise UnsupportedError(
                 f"{op}: beside a {x.dtype} x, weights and bias must be constants"
@@ -49,7 +50,7 @@ class DynamicProduct(FullyConnected):
             raise UnsupportedError(
                 f"{op}: block_size is {weights.block_size}, and must be a multiple of 32"
             )
-        if weights.dtype == DType.qcint8 and weights.shape[1] > _MAX_INT8_DEPTH:
+        if weights.dtype not in FOUR_BIT and weights.shape[1] > _MAX_INT8_DEPTH:
             raise UnsupportedError(
                 f"{op}: the depth is {weights.shape[1]}, and the limit is {_MAX_INT8_DEPTH}"
             )
@@ -63,13 +64,13 @@ class DynamicProduct(FullyConnected):
     def output_dtype(self, x: TensorType) -> DType:
         return DType.fp32
 
+    def rescaling(self, inputs: Types, outputs: Types, rules: Rules) -> None:
+        return None
+
     def create(self, inputs: Sequence[Operand], outputs: Types, rules: Rules) -> Lowering:
         dtype, (weights, data) = inputs[0].type.dtype, inputs[1]
-        if dtype in FLOATS and (self.name, "dynamic") in rules.unreproduced:
-            raise UnsupportedError(
-                f"{self.name}: this target quantizes a float x by a rule of its own, which "
-                f"xnnq does not reproduce; use the target 'reference' or 'xnnpack'"
-            )
+        choice = "symmetric" if self.is_symmetric else "asymmetric"
+        choice = choice if rules.dynamic == "tflite" else "xnnpack"
         channels, depth = weights.shape
         bias = np.zeros(channels) if len(inputs) == 2 else np.asarray(inputs[2].data)
         make = self._nibble_product if weights.dtype in FOUR_BIT else self._byte_product
@@ -87,27 +88,28 @@ class DynamicProduct(FullyConnected):
             codes = Temporary(plain.buffer_nbytes)
             if dtype == DType.qpint8:
                 return chain(unpacking(x), Input(0), codes) + product(rows, 1, codes)
-            return quantize_rows(self.name, Input(0), dtype, plain, codes) + product(rows, 1, codes)
+            calls = quantize_rows(self.name, Input(0), dtype, plain, codes, choice)
+            return calls + product(rows, 1, codes)
 
         return lower
 
     def _byte_product(
         self, weights: TensorType, codes: Array, bias: Array, is_unsigned: bool
     ) -> _Product:
-        (channels, depth), kernels = weights.shape, _kernels.product_int8
+        channels, depth = weights.shape
         storage = code_storage(DType.qduint8 if is_unsigned else DType.qdint8, None)
-        pack = kernels.Pack(channels, depth, storage, 0, codes.dtype, 0)
-        packed = aligned_empty((pack.operand_nbytes[2],))
-        run_step(pack, [codes, np.zeros(channels, np.int32)], [packed])
+        packed = pack_weights(codes, np.zeros(channels, np.int32), 0, storage)
         totals = row_sum_accumulate(None, codes, 1).view(np.float32)
-        columns = _padded(np.stack([bias, weights.scale, totals]).T).T.copy()
+        columns = _padded(
+            np.stack([bias, np.broadcast_to(weights.scale, channels), totals]).T
+        ).T.copy()
 
         def product(rows: int, rows_alike: int, x: Place) -> list[Call]:
             sums = Temporary(4 * rows * channels)
             finish = _kernels.product_dynamic.FinishSums(
                 rows, depth, channels, rows_alike, *self.output.bounds
             )
-            multiply = kernels.Product(rows, depth, channels, storage, codes.dtype, 0, None)
+            multiply = sums_of_products(rows, codes.shape, storage)
             return [Call(multiply, [x, packed, sums]), Call(finish, [sums, x, columns, Output()])]
 
         return product

@@ -1,78 +1,30 @@
 """The matrix product x @ weights.T + bias."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from math import prod
 
-import numpy as np
-
-from .. import _kernels
-from .._kernels.scheduler import Step, run_step
-from ..arrays import aligned_empty
-from ..errors import InvalidParameterError
+from .._kernels.windows import matrix
+from ..errors import InvalidParameterError, UnsupportedError
 from ..targets import Rules
 from ..tensor import DType, TensorType
-from ..tensor.dtypes import DYNAMIC
-from .base import (
-    Call,
-    Input,
-    Lowering,
-    Operand,
-    Operator,
-    Output,
-    Place,
-    Temporary,
-    Types,
-    require_dtype,
-)
-from .bias import bias_codes, validate_bias
-from .output import OutputOptions, code_bounds
-from .rescaling import accumulator_ratios, output_stage
-
-ProductOfRows = Callable[[int], Step]
+from .base import Call, Input, Lowering, Operand, Output, Types
+from .products import Filters
+from .weighted import Weighted, has_int64_bias, weight_codes
 
 
 @dataclass(frozen=True)
-class FullyConnected(Operator):
-    """Inputs: x [..., depth], weights [channels, depth], and optionally bias [channels]."""
-
-    output: OutputOptions
+class FullyConnected(Weighted):
     flatten: bool = False  # read x as [-1, depth], as .tflite files may
 
     name = "fully_connected"
-    prepared_inputs = (1, 2)
+    layout = ("out", "in")
+    overrides = ("fully_connected",)
 
     def validate(self, inputs: Sequence[Operand]) -> None:
-        op, x, weights = self.name, inputs[0].type, inputs[1].type
-        require_dtype(op, "x", x, DType.fp32, DType.qint8, DType.quint8, *DYNAMIC)
-        allowed = {
-            DType.fp32: [DType.fp32],
-            DType.qint8: [DType.qint8, DType.qcint8],
-            DType.quint8: [DType.quint8, DType.qint8, DType.qcint8],
-        }
-        require_dtype(
-            op, f"beside a {x.dtype} x, the dtype of weights", weights, *allowed.get(x.dtype, [])
-        )
-        self.require_matrix(weights)
-        if x.is_quantized:
-            if self.output.scale is None:
-                raise InvalidParameterError(
-                    f"{op}: scale is None, and a {x.dtype} x needs the output's scale"
-                )
-            accumulator_ratios(op, x, weights, self.output.scale)
-        if len(inputs) > 2:
-            validate_bias(op, inputs[2], x, weights, weights.shape[0])
-
-    def require_matrix(self, weights: TensorType) -> None:
-        if len(weights.shape) != 2 or None in weights.shape:
-            raise InvalidParameterError(
-                f"{self.name}: weights have shape {weights.shape}, and must be [out, in]"
-            )
-        if weights.axis not in (None, 0):
-            raise InvalidParameterError(
-                f"{self.name}: weights have their scales along axis {weights.axis}, and must "
-                f"have them along the output channels, axis 0"
-            )
+        super().validate(inputs)
+        if inputs[1].type.is_packed and inputs[1].data is None:
+            raise UnsupportedError(f"{self.name}: 4-bit weights must be constants")
 
     def output_dtype(self, x: TensorType) -> DType:
         return x.dtype
@@ -95,65 +47,32 @@ class FullyConnected(Operator):
             )
         else:
             rows = x.shape[:-1]
-        return [self.output.type(self.name, self.output_dtype(x), (*rows, channels))]
+        return [self.output_type(self.output_dtype(x), (*rows, channels))]
+
+    def rule(self, inputs: Types, rules: Rules) -> tuple[str, Rules]:
+        x, weights = inputs[:2]
+        # XNNPACK takes signed weights only if they are symmetric.
+        is_lopsided = weights.dtype in (DType.qint8, DType.qcint8) and weights.zero_point != 0
+        is_left_over = bool(rules.fallback) and (is_lopsided or x.dtype == DType.qint16)
+        rules = rules.undelegated if is_left_over else rules
+        # With no bias at all, only the optimized kernel goes by its rule for 32 bits.
+        if has_int64_bias(inputs) and not (len(inputs) == 2 and is_left_over):
+            return rules.fully_connected_int64, rules
+        is_unsigned = x.dtype == DType.quint8
+        return rules.fully_connected_uint8 if is_unsigned else rules.fully_connected, rules
 
     def create(self, inputs: Sequence[Operand], outputs: Types, rules: Rules) -> Lowering:
-        x, weights = inputs[0].type, inputs[1]
-        if x.is_quantized:
-            pack, product = self._integer_steps(x, weights.type, outputs[0], rules)
-        else:
-            pack, product = self._float_steps(weights.type)
-
-        bias: Place = Input(2)
-        if len(inputs) == 2:
-            bias = np.zeros(weights.type.shape[0], np.int32)  # also the bits of 0.0
-        elif inputs[2].data is not None:
-            bias = bias_codes(self.name, inputs[2].data, x, weights.type)
-
-        packed: Place
-        if weights.data is not None and isinstance(bias, np.ndarray):
-            packed, packing = aligned_empty((pack.operand_nbytes[2],)), []
-            run_step(pack, [weights.data, bias], [packed])
-        else:
-            packed = Temporary(pack.operand_nbytes[2])
-            packing = [Call(pack, [Input(1), bias, packed])]
+        weights = inputs[1].type
+        channels, depth = weights.shape
+        filters = Filters(Input(1), (channels, 1, 1, depth), weights.storage, weights.zero_point)
+        if inputs[1].data is not None:
+            codes, zero_point = weight_codes(inputs[0].type, inputs[1])
+            filters = Filters(codes, filters.shape, codes.dtype, zero_point)
+        multiply = self.multiplier(inputs, outputs[0], rules)(filters)
 
         def lower(inputs: Types, outputs: Types) -> list[Call]:
-            rows = prod(outputs[0].shape[:-1])
-            return [*packing, Call(product(rows), [Input(0), packed, Output()])]
+            if 0 in outputs[0].shape:
+                return []
+            return multiply(matrix(prod(outputs[0].shape[:-1]), depth), Input(0), Output())
 
         return lower
-
-    def describe(self, inputs: Sequence[str]) -> list[str]:
-        return [*inputs, *self.output.describe()]
-
-    def role(self, index: int) -> str:
-        return ("activation", "weights", "bias")[index]
-
-    def quantized(self, scale: float, zero_point: int) -> Operator:
-        return replace(self, output=self.output.with_parameters(scale, zero_point))
-
-    def _float_steps(self, weights: TensorType) -> tuple[Step, ProductOfRows]:
-        channels, depth = weights.shape
-        kernels = _kernels.product_float
-        return kernels.Pack(channels, depth), lambda rows: kernels.Product(
-            rows, depth, channels, *self.output.bounds
-        )
-
-    def _integer_steps(
-        self, x: TensorType, weights: TensorType, y: TensorType, rules: Rules
-    ) -> tuple[Step, ProductOfRows]:
-        channels, depth = weights.shape
-        if weights.dtype != DType.quint8 and weights.zero_point != 0:
-            rules = rules.undelegated  # XNNPACK takes signed weights only if they are symmetric
-        rule = rules.fully_connected if x.dtype == DType.qint8 else rules.fully_connected_uint8
-        ratios = accumulator_ratios(self.name, x, weights, y.scale, rule)
-        bounds = code_bounds(self.output.bounds, y, rules)
-        stage = output_stage(rule, ratios, channels, y.zero_point, bounds)
-        kernels = _kernels.product_int8
-        pack = kernels.Pack(
-            channels, depth, x.storage, x.zero_point, weights.storage, weights.zero_point
-        )
-        return pack, lambda rows: kernels.Product(
-            rows, depth, channels, x.storage, weights.storage, weights.zero_point, stage
-        )

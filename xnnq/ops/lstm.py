@@ -1,26 +1,32 @@
 """The integer LSTM of NNAPI and TFLite, over a sequence."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from .. import _kernels
+from .._kernels.recurrence import INPUT_ROWS, RECURRENT_ROWS, Cell, Layer, Recurrence, ShortLayer
 from ..arrays import Array
 from ..errors import InvalidParameterError, UnsupportedError
-from ..fixedpoint import checked_log2
+from ..fixedpoint import checked_log2, quantize_multiplier
 from ..fixedpoint.arguments import INT32_MAX, MAX_SHIFT
+from ..fixedpoint.multipliers import MAX_Q15_SHIFT, round_to_15_bits
 from ..fixedpoint.normalization import MAX_WIDTH, OUTPUT_BITS, Norm, prepare_norm
 from ..fixedpoint.products import pack_weights, sums_of_products
 from ..targets import LSTM_ODDITIES, LstmOddities, Rules
 from ..tensor import DType, QTensor, TensorType
 from ..tensor.types import shapes_fit
 from .base import Call, Input, Lowering, Operand, Operator, Output, Types, require_dtype
+from .curves import every_code, interpolated
 from .lstm_weights import LSTMGate, LSTMWeights
 from .rescaling import fixed_point, require_ratio
 
 _OP = "lstm"
+_DEEPEST_INT16 = 32768
 _NO_LIMIT = 2**20
 
 
@@ -32,19 +38,21 @@ class Lstm(Operator):
     time_major: bool = False
 
     name = _OP
+    overrides = ("lstm",)
 
     @property
     def held_nbytes(self) -> int:
-        weights = self.weights
-        return 2 * 5 * weights.units * (weights.input_size + weights.output_size)
+        return 2 * self.weights.nbytes
 
     def describe(self, inputs: Sequence[str]) -> list[str]:
         return [*inputs, repr(self.weights), f"time_major={self.time_major}"]
 
     def validate(self, inputs: Sequence[Operand]) -> None:
         x, hidden, cell = (operand.type for operand in inputs)
-        require_dtype(_OP, "x", x, DType.qint8)
-        require_dtype(_OP, "hidden", hidden, DType.qint8)
+        require_dtype(_OP, "x", x, DType.qint8, DType.qint16)
+        require_dtype(_OP, "hidden", hidden, x.dtype)
+        if x.dtype == DType.qint16:
+            _require_plain(self.weights, x, hidden)
         require_dtype(_OP, "cell", cell, DType.qint16)
         if cell.zero_point != 0:
             raise InvalidParameterError(
@@ -84,50 +92,62 @@ class Lstm(Operator):
 
     def create(self, inputs: Sequence[Operand], outputs: Types, rules: Rules) -> Lowering:
         x, hidden, cell = (operand.type for operand in inputs)
-        weights, kernels = self.weights, _kernels.lstm
+        weights = self.weights
         gates = list(weights.gates.values())
         has_norms = weights.forget.layer_norm is not None
-        if rules.lstm == "micro" and not has_norms and weights.projection is None:
-            raise UnsupportedError(
-                f"{_OP}: the target is tflite_micro, whose table-based gates are not reproduced; "
-                f"use reference, tflite or xnnpack"
-            )
-        oddities = LSTM_ODDITIES[rules.lstm]
+        # Only TFLite Micro has a kernel for qint16.
+        oddities = LSTM_ODDITIES["micro" if x.dtype == DType.qint16 else rules.lstm]
+        if has_norms or weights.projection is not None:
+            oddities = oddities._replace(uses_tables=False)
         settings = _settings(weights, hidden, cell, oddities)
         arithmetic = _cell(weights, x, hidden, settings, oddities)
 
+        if x.dtype == DType.qint16:
+            return self.over_time(arithmetic, *_short_layers(weights, x, hidden), None)
+
         # With layer norm the biases come after it.
-        biases = _side_by_side([gate.bias for gate in gates])
+        biases = side_by_side([gate.bias for gate in gates])
         no_biases = np.zeros_like(biases)
         input = _layer(
-            kernels.INPUT_ROWS,
-            _side_by_side([gate.input_weights.codes for gate in gates]),
+            INPUT_ROWS,
+            side_by_side([gate.input_weights.codes for gate in gates]),
             no_biases if has_norms or oddities.ignores_bias else biases,
             x.zero_point,
         )
         recurrent = _layer(
-            kernels.RECURRENT_ROWS,
-            _side_by_side([gate.recurrent_weights.codes for gate in gates]),
+            RECURRENT_ROWS,
+            side_by_side([gate.recurrent_weights.codes for gate in gates]),
             no_biases,
             hidden.zero_point,
         )
         projection = None
         if weights.projection is not None:
             projection = _layer(
-                kernels.RECURRENT_ROWS,
+                RECURRENT_ROWS,
                 weights.projection.codes,
                 weights.projection_bias,
                 settings["hidden_zero_point"],
             )
 
+        return self.over_time(arithmetic, input, recurrent, projection)
+
+    def over_time(
+        self, cell: Cell, input: Layer, recurrent: Layer, projection: Layer | None
+    ) -> Lowering:
         def lower(inputs: Types, outputs: Types) -> list[Call]:
             batch, steps = inputs[1].shape[0], inputs[0].shape[not self.time_major]
-            step = kernels.Sequence(
-                arithmetic, input, recurrent, projection, batch, steps, self.time_major
+            step = Recurrence(
+                cell, input, recurrent, projection, batch, steps, self.time_major, len(outputs) > 3
             )
-            return [Call(step, [*map(Input, range(3)), *map(Output, range(3))])]
+            return [Call(step, [*map(Input, range(3)), *map(Output, range(len(outputs)))])]
 
         return lower
+
+    def operations(self, inputs: Types, outputs: Types) -> int:
+        weights, (first, second, _) = self.weights, inputs[0].shape
+        size = len(weights.gates) * (weights.input_size + weights.output_size)
+        size += weights.output_size * (weights.projection is not None)
+        return int(2 * first * second * weights.units * size)
 
 
 def _cell_exponent(cell: TensorType) -> int:
@@ -139,16 +159,28 @@ def _cell_exponent(cell: TensorType) -> int:
     return int(exponent)
 
 
-def _multiplier(what: str, *factors: Any, over: Any, bits: int = MAX_SHIFT) -> dict[str, int]:
-    """The factors' product / `over`, in the factors' own precision, and then as a float32."""
+def _multiplier(
+    what: str, *factors: Any, over: Any, bits: int = MAX_SHIFT, is_exact: bool = False
+) -> dict[str, int]:
+    """The factors' product / `over`, in the factors' own precision, and then as a float32.
+
+    TFLite Micro keeps float64 throughout, which `is_exact` asks for.
+    """
     with np.errstate(all="ignore"):
         real = float(np.float32(np.prod(factors) / type(factors[0])(over)))
+    if is_exact:
+        real = math.prod(map(float, factors)) / float(over)
     require_ratio(_OP, what, real, bits)
     return dict(zip(("multiplier", "shift"), fixed_point(real), strict=True))
 
 
 def _gate_multipliers(
-    name: str, gate: LSTMGate, x: TensorType, hidden: TensorType, cell_exponent: int
+    name: str,
+    gate: LSTMGate,
+    x: TensorType,
+    hidden: TensorType,
+    cell_exponent: int,
+    is_exact: bool = False,
 ) -> dict[str, Any]:
     peephole_scale = 0.0 if gate.peephole is None else float(gate.peephole.scale)
     factors = {
@@ -157,7 +189,9 @@ def _gate_multipliers(
         "peephole": (peephole_scale, 2.0**cell_exponent),
     }
     return {
-        part: _multiplier(f"the {name} gate's {part} multiplier", *pair, over=gate.scale)
+        part: _multiplier(
+            f"the {name} gate's {part} multiplier", *pair, over=gate.scale, is_exact=is_exact
+        )
         for part, pair in factors.items()
     }
 
@@ -186,7 +220,7 @@ def _settings(
     if projection is not None:
         negates = oddities.negates_projected_zero_point
         clip_unit = projection_scale if oddities.clips_in_weight_steps else hidden.scale
-    return {
+    settings = {
         "cell_exponent": _cell_exponent(cell),
         "cell_limit": _limit(weights.cell_clip, cell.scale, 32767),
         "hidden": _multiplier("2**-30 / hidden_scale", 2.0**-30, over=weights.hidden_scale),
@@ -200,6 +234,11 @@ def _settings(
         "output_zero_point": hidden.zero_point,
         "output_limit": _limit(weights.projection_clip, clip_unit, 127),
     }
+    if oddities.uses_tables:  # that kernel goes by the state's parameters
+        what = "2**-30 / the scale of hidden"
+        settings["hidden"] = _multiplier(what, 2.0**-30, over=hidden.scale, is_exact=True)
+        settings["hidden_zero_point"] = hidden.zero_point
+    return settings
 
 
 def _limit(clip: float, scale: np.float32, largest: int) -> int:
@@ -214,23 +253,78 @@ def _cell(
     hidden: TensorType,
     settings: dict[str, Any],
     oddities: LstmOddities,
-) -> "_kernels.lstm.Cell":
+) -> Cell:
     gates, exponent = weights.gates, settings["cell_exponent"]
     peepholes = np.zeros((0, 1), np.int16)
     if weights.forget.peephole is not None:
         none = np.zeros(weights.units, np.int16)
         rows = [none if gate.peephole is None else gate.peephole.codes for gate in gates.values()]
-        peepholes = _side_by_side(rows).reshape(len(gates), -1)
-    return _kernels.lstm.Cell(
+        peepholes = side_by_side(rows).reshape(len(gates), -1)
+    multipliers = [
+        _gate_multipliers(name, gate, x, hidden, exponent, oddities.uses_tables)
+        for name, gate in gates.items()
+    ]
+    if x.dtype == DType.qint16:  # whose layers have done the rescaling
+        multipliers = [dict.fromkeys(parts, _multiplier("1", 1.0, over=1)) for parts in multipliers]
+    return _kernels.lstm.IntegerCell(
         weights.units,
-        [_gate_multipliers(name, gate, x, hidden, exponent) for name, gate in gates.items()],
+        multipliers,
         peepholes,
         [norm for name, gate in gates.items() for norm in _norms(name, gate, oddities)],
         settings,
+        _tables(exponent) if oddities.uses_tables else np.empty((0, 2**16), np.int16),
+        x.storage.itemsize,
     )
 
 
-def _side_by_side(by_gate: Sequence[Array]) -> Array:
+def _require_plain(weights: LSTMWeights, x: TensorType, hidden: TensorType) -> None:
+    extras = weights.forget.peephole, weights.forget.layer_norm, weights.projection
+    is_deep = max(weights.input_size, weights.output_size) > _DEEPEST_INT16
+    if any(extra is not None for extra in extras) or x.zero_point or hidden.zero_point or is_deep:
+        raise UnsupportedError(
+            f"{_OP}: x is qint16, and then needs zero points of 0, sizes up to {_DEEPEST_INT16}, "
+            f"and no peephole, layer norm or projection"
+        )
+
+
+def _short_layers(weights: LSTMWeights, x: TensorType, hidden: TensorType) -> tuple[Layer, Layer]:
+    def layer(rows: int, field: str, source: TensorType, has_bias: bool) -> Layer:
+        gates, ones, unsigned = weights.gates.values(), np.ones(weights.units), np.dtype(np.uint8)
+        codes = side_by_side([getattr(gate, field).codes for gate in gates])
+        scales = [ones * float(getattr(gate, field).scale) / gate.scale for gate in gates]
+        ratios = side_by_side(scales) * float(source.scale)
+        require_ratio(_OP, f"a multiplier of the {field}", ratios, MAX_Q15_SHIFT)
+        multipliers, shifts = quantize_multiplier(ratios)
+        biases = side_by_side([gate.bias * has_bias for gate in gates])
+        zeros = np.zeros(len(codes), np.int32)
+        return ShortLayer(
+            sums_of_products(rows, codes.shape),
+            pack_weights(codes, zeros),
+            Layer(
+                sums_of_products(rows, codes.shape, unsigned),
+                pack_weights(codes, zeros, 0, unsigned),
+            ),
+            np.array([biases, round_to_15_bits(multipliers), 15 - shifts], np.int64),
+        )
+
+    return (
+        layer(INPUT_ROWS, "input_weights", x, True),
+        layer(RECURRENT_ROWS, "recurrent_weights", hidden, False),
+    )
+
+
+@cache
+def _tables(cell_exponent: int) -> Array:
+    codes, left = every_code(np.dtype(np.int16)), cell_exponent + 12
+    tables = [
+        interpolated("sigmoid", codes, 3, 0),
+        interpolated("tanh", codes, 3, 0),
+        interpolated("tanh", codes, 3 << max(left, 0), max(-left, 0)),
+    ]
+    return np.array(tables, np.int16)
+
+
+def side_by_side(by_gate: Sequence[Array]) -> Array:
     """All gates along the first axis, each padded with zeros to whole vectors."""
     units, *rest = by_gate[0].shape
     padded = units + -units % _kernels.lstm.UNIT_MULTIPLE
@@ -239,7 +333,5 @@ def _side_by_side(by_gate: Sequence[Array]) -> Array:
     return result.reshape(-1, *rest)
 
 
-def _layer(rows: int, weights: Array, bias: Array, zero_point: int) -> "_kernels.lstm.Layer":
-    return _kernels.lstm.Layer(
-        sums_of_products(rows, weights), pack_weights(weights, bias, zero_point)
-    )
+def _layer(rows: int, weights: Array, bias: Array, zero_point: int) -> Layer:
+    return Layer(sums_of_products(rows, weights.shape), pack_weights(weights, bias, zero_point))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .. import _kernels
+from .._kernels.tiling import OutputStage
 from ..arrays import Array
 from ..errors import InvalidParameterError
 from ..fixedpoint import quantize_multiplier
@@ -39,13 +40,11 @@ def accumulator_ratios(
     return np.asarray(ratios, np.float64)
 
 
-def output_stage(
-    rule: str, ratios: Array, channels: int, zero_point: int, bounds: tuple[int, int]
-) -> "_kernels.product_int8.OutputStage":
-    width = _kernels.product_int8.PANEL_WIDTH
-    scales = np.zeros(channels + -channels % width)
-    scales[:channels] = ratios
+def output_stage(rule: str, ratios: Array, y: TensorType, bounds: tuple[int, int]) -> OutputStage:
+    """`ratios` has one for each channel."""
+    kernels = _kernels.output_stage
+    scales = np.concatenate([ratios, np.zeros(kernels.PANEL_WIDTH)])
     multipliers, shifts = quantize_multiplier(scales)
     if rule == "q15":
         rule, multipliers = "single", round_to_15_bits(multipliers) << 16
-    return _kernels.product_int8.OutputStage(rule, multipliers, shifts, scales, zero_point, *bounds)
+    return kernels.Rescale(rule, multipliers, shifts, scales, y.storage, y.zero_point, *bounds)

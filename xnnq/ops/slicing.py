@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 from .._kernels.copies import Move
 from ..errors import InvalidParameterError
 from ..targets import Rules
+from ..tensor.checks import checked_axis
 from ..tensor.indexing import Index, indexed_type, plan_index
 from ..tensor.types import Lengths
-from .base import Call, Input, Lowering, Operand, Operator, Output, Types, require_unpacked
+from .base import Call, Input, Lowering, Operand, Operator, Output, Types, copying, require_unpacked
+
+MAX_PARTS = 100_000
 
 
 class Span(NamedTuple):
@@ -25,16 +29,17 @@ class Span(NamedTuple):
         )
 
 
-class _Selection(Operator):
+class Selection(Operator):
+    """Moves elements, and changes none."""
+
+    shares_parameters = True
+
     def validate(self, inputs: Sequence[Operand]) -> None:
         require_unpacked(self.name, inputs[0].type)
 
-    def quantized(self, scale: float, zero_point: int) -> Operator:
-        return self  # the codes keep their parameters
-
 
 @dataclass(frozen=True)
-class Indexed(_Selection):
+class Indexed(Selection):
     index: Index
 
     name = "index"
@@ -57,18 +62,20 @@ class Indexed(_Selection):
 
 
 @dataclass(frozen=True)
-class Slice(_Selection):
+class Slice(Selection):
     offsets: tuple[int, ...]
     sizes: tuple[int, ...]
 
     name = "slice"
 
+    def index(self, shape: Lengths) -> Index:
+        return _as_index(self._spans(shape))
+
     def describe(self, inputs: Sequence[str]) -> list[str]:
         return [*inputs, f"offsets={self.offsets}", f"sizes={self.sizes}"]
 
     def infer(self, inputs: Types) -> Types:
-        spans = self._spans(inputs[0].shape)
-        type = indexed_type(inputs[0], _as_index(spans))
+        type = indexed_type(inputs[0], self.index(inputs[0].shape))
         # A size that is given is known even where its axis is not.
         sizes = zip(self.sizes, type.shape, strict=True)
         return [type.with_shape([size if size > 0 else length for size, length in sizes])]
@@ -88,6 +95,50 @@ class Slice(_Selection):
                 f"{shape}, and there must be one of each for every axis, and at least 1 axis"
             )
         return list(map(_span, range(len(shape)), self.offsets, self.sizes, shape))
+
+
+@dataclass(frozen=True)
+class Split(Selection):
+    """Into `count` equal parts, or at `cuts` along the axis."""
+
+    axis: int
+    count: int | None
+    cuts: tuple[int, ...] = ()
+
+    name = "split"
+
+    def describe(self, inputs: Sequence[str]) -> list[str]:
+        return [*inputs, str(self.count or list(self.cuts)), f"axis={self.axis}"]
+
+    def infer(self, inputs: Types) -> Types:
+        return [indexed_type(inputs[0], index) for index in self.indices(inputs[0].shape)]
+
+    def create(self, inputs: Sequence[Operand], outputs: Types, rules: Rules) -> Lowering:
+        def lower(inputs: Types, outputs: Types) -> list[Call]:
+            shape, itemsize = inputs[0].shape, inputs[0].storage.itemsize
+            return [
+                call
+                for k, index in enumerate(self.indices(shape))
+                for call in copying(plan_index(shape, itemsize, index), Input(0), Output(k))
+            ]
+
+        return lower
+
+    def indices(self, shape: Lengths) -> list[Index]:
+        axis, cuts = checked_axis(self.name, self.axis, shape), self.cuts
+        if self.count is not None:
+            length = shape[axis] or 0
+            if not 1 <= self.count <= MAX_PARTS or length % self.count:
+                raise InvalidParameterError(
+                    f"split: axis {axis} has length {shape[axis]}, and the number of parts, "
+                    f"{self.count}, must divide it and be from 1 to {MAX_PARTS}"
+                )
+            cuts = tuple(k * length // self.count for k in range(1, self.count))
+        whole = [(None, None, 1)] * len(shape)
+        return [
+            (*whole[:axis], (start, stop, 1), *whole[axis + 1 :])
+            for start, stop in pairwise((None, *cuts, None))
+        ]
 
 
 def normalize(spans: Sequence[Span]) -> list[Span]:
@@ -127,4 +178,4 @@ def _as_index(spans: Sequence[Span | None]) -> Index:
 
 
 def _calls(moves: Sequence[Move]) -> list[Call]:
-    return [Call(move.step, [Input(0), Output()]) for move in moves]
+    return copying(moves, Input(0), Output())

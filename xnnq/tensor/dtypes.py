@@ -17,6 +17,7 @@ class DType(str, Enum):
     fp16 = "fp16"
     bf16 = "bf16"
     int32 = "int32"
+    int64 = "int64"  # only for argmax's result, and the bias beside qint16
     pfp32 = "pfp32"
     qint8 = "qint8"
     quint8 = "quint8"
@@ -58,6 +59,7 @@ LAYOUTS: dict[DType, Layout] = {
     DType.fp16: Layout(np.dtype(np.float16)),
     DType.bf16: Layout(BFLOAT16),
     DType.int32: Layout(np.dtype(np.int32)),
+    DType.int64: Layout(np.dtype(np.int64)),
     DType.qint8: Layout(np.dtype(np.int8), "tensor", _INT8, _INT8),
     DType.quint8: Layout(np.dtype(np.uint8), "tensor", (0, 255), (0, 255), 128),
     DType.qint16: Layout(np.dtype(np.int16), "tensor", _INT16, _INT16),
@@ -81,6 +83,7 @@ BY_STORAGE = {
 QUANTIZED = tuple(dtype for dtype, layout in LAYOUTS.items() if layout.scales)
 
 FLOATS = (DType.fp32, DType.fp16, DType.bf16)
+ACTIVATIONS = (DType.fp32, DType.qint8, DType.quint8, DType.qint16)
 FOUR_BIT = (DType.qcint4, DType.qbint4)
 DYNAMIC_UNTILED = (DType.qdint8, DType.qduint8)
 DYNAMIC = (*DYNAMIC_UNTILED, DType.qpint8)

@@ -228,7 +228,7 @@ def as_tensor(op: str, name: str, value: object) -> Tensor:
     if isinstance(value, QTensor):
         return value
     array = as_array(op, name, value)
-    if (array.dtype, None) in BY_STORAGE:
+    if (array.dtype, None) in BY_STORAGE and array.dtype != np.int64:
         return array
     if array.dtype.kind in "iu":
         return as_integers(op, name, array, np.int32)

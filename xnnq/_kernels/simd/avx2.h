@@ -79,3 +79,12 @@ OP vbytes permute(vbytes x, vbytes order) { return (vbytes)_mm_shuffle_epi8((__m
 
 OP vi32 nibble_dot(vi32 sum, vi8 nibbles, vi32 inputs) { return (vi32)((vi16)sum + weigh_pairs((vi8)inputs, (vi16)nibbles)); }
 OP vi32 nibble_total(vi32 sum) { return multiply_pairs((vi16)sum, splat_i16(1)); }
+
+#define BOTH_HALVES(p) _mm256_broadcastq_epi64(_mm_loadl_epi64((const __m128i *)(p)))
+OP vi32 load_dot_taps(const char *p, intptr_t step) { return (vi32)_mm256_shuffle_epi8(_mm256_blend_epi32(BOTH_HALVES(p), BOTH_HALVES(p + step), 0xcc), I(((vi32){0, 1, 2, 3, 4, 5, 6, 7}) * 0x10001 + (int32_t)0x80088000)); }
+OP vi32 gather_i32(const int32_t *table, vi32 i) { return (vi32)_mm256_i32gather_epi32(table, I(i), 4); }
+OP vi32 abs_i32(vi32 x) { return (vi32)_mm256_abs_epi32(I(x)); }
+OP vi32 with_sign_i32(vi32 size, vi32 sign) { return (vi32)_mm256_sign_epi32(I(size), I(sign)); }
+
+#define LOOKUP_BYTES 16
+OP vi8 look_up(const void *table, vi8 index) { return (vi8)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(table)), _mm256_adds_epu8(I(index), _mm256_set1_epi8(0x70))); }

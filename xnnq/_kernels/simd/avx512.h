@@ -77,3 +77,11 @@ OP vbytes permute(vbytes x, vbytes order) { return (vbytes)_mm512_maskz_permutex
 
 OP vi32 nibble_dot(vi32 sum, vi8 nibbles, vi32 inputs) { return dot(sum, (vi32)nibbles, inputs); }
 OP vi32 nibble_total(vi32 sum) { return sum; }
+
+OP vi32 load_dot_taps(const char *p, intptr_t step) { return widen_u8(p) | widen_u8(p + step) << 8 | widen_u8(p + 2 * step) << 16 | widen_u8(p + 3 * step) << 24; }
+OP vi32 gather_i32(const int32_t *table, vi32 i) { return (vi32)_mm512_i32gather_epi32(I(i), table, 4); }
+OP vi32 abs_i32(vi32 x) { return (vi32)_mm512_abs_epi32(I(x)); }
+OP vi32 with_sign_i32(vi32 size, vi32 sign) { return (size ^ (sign >> 31)) - (sign >> 31); }
+
+#define LOOKUP_BYTES 64
+OP vi8 look_up(const void *table, vi8 index) { return (vi8)_mm512_maskz_permutexvar_epi8(_mm512_testn_epi8_mask(I(index), I(splat_i8(0xc0))), I(index), I(load_i8(table))); }

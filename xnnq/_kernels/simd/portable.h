@@ -64,15 +64,20 @@ OP vi32 high_words(vi64 even, vi64 odd) { return (vi32)(odd_lanes_unsigned((vi32
 OP void store_low_words(void *p, vi64 x) { AT(i32x2, p) = CONVERT(x, i32x2); }
 OP vi64 widen_i32(const void *p) { return CONVERT(AT(i32x2, p), vi64); }
 
+#ifndef DOT_DEPTH
 /* An unsigned byte times a signed one fits 16 bits. */
 #define TILE_ROWS 4
 #define TILE_VECTORS 2
 #define DOT_DEPTH 2
 OP vi32 add_pairs(vi16 x) { return ((vi32)x >> 16) + ((vi32)((vu32)x << 16) >> 16); }
 OP void store_dot_inputs(void *p, vi8 x) { AT(i16x16, p) = CONVERT((vu8)x, i16x16); }
+OP vi32 load_dot_taps(const char *p, intptr_t step) { return widen_u8(p) | widen_u8(p + step) << 16; }
 OP vi32 load_dot_weights(const void *p) { return (vi32)CONVERT(AT(i8x8, p), vi16); }
 OP vi32 dot(vi32 sum, vi32 inputs, vi32 weights) { return sum + add_pairs((vi16)inputs * (vi16)weights); }
+OP vi32 nibble_dot(vi32 sum, vi8 nibbles, vi32 inputs) { return (vi32)((vi16)sum + weigh_pairs((vi8)inputs, (vi16)nibbles)); }
+OP vi32 nibble_total(vi32 sum) { return multiply_pairs((vi16)sum, splat_i16(1)); }
 OP vf32 multiply_add(vf32 sum, vf32 a, vf32 b) { return sum + a * b; }
+#endif
 
 OP vf64 low_f32_to_f64(vf32 x) { return (vf64){x[0], x[1]}; }
 OP vf64 high_f32_to_f64(vf32 x) { return (vf64){x[2], x[3]}; }
@@ -80,6 +85,3 @@ OP vf32 narrow_f64(vf64 low, vf64 high) { return (vf32){low[0], low[1], high[0],
 OP vi16 min_u16(vi16 a, vi16 b) { return min_i16(a ^ INT16_MIN, b ^ INT16_MIN) ^ INT16_MIN; }
 OP int any_below_u16(vi16 x, vi16 limit) { return any_nonzero((vi32)((vu16)x < (vu16)limit)); }
 OP vi16 high_halves(vi32 even, vi32 odd) { return (vi16)((vi32)((vu32)even >> 16) | (odd & ~0xffff)); }
-
-OP vi32 nibble_dot(vi32 sum, vi8 nibbles, vi32 inputs) { return (vi32)((vi16)sum + weigh_pairs((vi8)inputs, (vi16)nibbles)); }
-OP vi32 nibble_total(vi32 sum) { return multiply_pairs((vi16)sum, splat_i16(1)); }

@@ -73,3 +73,4 @@ OP vi16 high_halves(vi32 even, vi32 odd) { return (vi16)((vi32)((vu32)even >> 16
 
 OP vi32 nibble_dot(vi32 sum, vi8 nibbles, vi32 inputs) { return (vi32)((vi16)sum + weigh_pairs((vi8)inputs, (vi16)nibbles)); }
 OP vi32 nibble_total(vi32 sum) { return multiply_pairs((vi16)sum, splat_i16(1)); }
+OP vi32 load_dot_taps(const char *p, intptr_t step) { return (vi32)_mm_unpacklo_epi8(_mm_unpacklo_epi8(_mm_cvtsi32_si128(AT(int32_t, p)), _mm_cvtsi32_si128(AT(int32_t, p + step))), ZERO); }

@@ -93,13 +93,41 @@ OP vf64 with_sign_f64(vf64 size, vf64 sign) { return (vf64)((vi64)size | ((vi64)
 OP vi64 even_lanes_unsigned(vi32 x) { return (vi64)x & 0xffffffff; }
 OP vi64 odd_lanes_unsigned(vi32 x) { return (vi64)((vu64)x >> 32); }
 
+/* Tiles of a transposition are 16 bytes wide on every CPU. */
+typedef VECTOR(int8_t, 16) vtile;
+#ifdef __clang__
+#define MIX(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define MIX(a, b, ...) __builtin_shuffle(a, b, (vtile){__VA_ARGS__})
+#endif
+#define SIDE(i, n, half) ((i) / (n) % 2 * 16 + (half) * 8 + (i) / (2 * (n)) * (n) + (i) % (n))
+#define SIDES(i, n, half) SIDE(i, n, half), SIDE(i + 1, n, half), SIDE(i + 2, n, half), SIDE(i + 3, n, half)
+#define WEAVE(a, b, n, half) MIX(a, b, SIDES(0, n, half), SIDES(4, n, half), SIDES(8, n, half), SIDES(12, n, half))
+OP vtile load_tile(const void *p) { return AT(vtile, p); }
+OP void store_tile(void *p, vtile x) { AT(vtile, p) = x; }
+OP vtile weave_low(vtile a, vtile b, int n) { return n == 1 ? WEAVE(a, b, 1, 0) : n == 2 ? WEAVE(a, b, 2, 0) : WEAVE(a, b, 4, 0); }
+OP vtile weave_high(vtile a, vtile b, int n) { return n == 1 ? WEAVE(a, b, 1, 1) : n == 2 ? WEAVE(a, b, 2, 1) : WEAVE(a, b, 4, 1); }
+
 #include INSTRUCTION_SET
+
+#ifndef DOT_OFFSET
+#define DOT_OFFSET 0
+#endif
+#if VECTOR_BYTES == 16
+OP vi32 gather_i32(const int32_t *table, vi32 i) { return (vi32){table[i[0]], table[i[1]], table[i[2]], table[i[3]]}; }
+OP vi32 with_sign_i32(vi32 size, vi32 sign) { return (size ^ (sign >> 31)) - (sign >> 31); }
+OP vi32 abs_i32(vi32 x) { return with_sign_i32(x, x); }
+#endif
 
 /* What an instruction set lacks is never called, but must compile. */
 #ifndef HAS_F16
 #define HAS_F16 0
 #define widen_f16(p) splat_f32(0)
 #define store_f16(p, x)
+#endif
+#ifndef LOOKUP_BYTES
+#define LOOKUP_BYTES 0
+#define look_up(table, index) (index)
 #endif
 #ifndef PERMUTE_BYTES
 #define PERMUTE_BYTES 0

@@ -4,6 +4,16 @@ from collections.abc import Iterable, Mapping
 from html import escape
 from typing import Any
 
+_FORMATS = {
+    "sqnr_db": ".1f",
+    "cosine_similarity": ".6f",
+    "microseconds": ".1f",
+    "gops_per_s": ".1f",
+    "gb_per_s": ".1f",
+    "share": ".1%",
+    "saturated": ".2%",
+}
+
 
 class Report:
     """`rows` is a list of dicts, one for each layer."""
@@ -36,9 +46,12 @@ class Report:
         return [columns, *([_show(column, row[column]) for column in columns] for row in self.rows)]
 
 
+def printable(text: str) -> str:
+    """A name from a file must not move the cursor, or break a line."""
+    return text if text.isprintable() else repr(text)
+
+
 def _show(column: str, value: Any) -> str:
     if isinstance(value, float):
-        return format(value, {"sqnr_db": ".1f", "cosine_similarity": ".6f"}.get(column, ".3g"))
-    text = str(value)
-    # A name from a file must not move the cursor, or break the table's lines.
-    return text if text.isprintable() else repr(text)
+        return format(value, _FORMATS.get(column, ".3g"))
+    return printable(str(value))

@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+
+import xnnq
+
+from ..support.checks import refused
+from ..support.corpus import RUNTIMES, load_model
+
+SINGLE = xnnq.Target("tflite_micro", conv="single", fully_connected="single", elementwise="single")
+
+
+@pytest.fixture
+def resnet(corpus):
+    graph, cases = load_model(corpus, "resnet8")
+    return graph, cases["input_0"][0]
+
+
+def layer_codes(graph, x, target):
+    trace = graph.compile(target).trace(x)
+    return {layer.name: layer.outputs[0].codes.copy() for layer in trace.layers}
+
+
+def test_a_single_rounding_build_is_recovered(resnet):
+    graph, x = resnet
+    observed = layer_codes(graph, x, SINGLE)
+    found = xnnq.explain(graph, x, observed)
+    assert (found.target, found.first_mismatch) == (SINGLE, None)
+    assert "Several rules fit" in str(found)
+    for target in found.targets:
+        again = layer_codes(graph, x, target)
+        assert all(np.array_equal(again[name], codes) for name, codes in observed.items())
+
+
+@pytest.mark.parametrize("layer", [0, 3, 8, 15])
+def test_a_flipped_bit_is_found(resnet, layer):
+    graph, x = resnet
+    observed, name = layer_codes(graph, x, SINGLE), graph.nodes[layer].name
+    observed[name].reshape(-1)[5] ^= 4
+    found = xnnq.explain(graph, x, observed)
+    assert (found.target, found.first_mismatch) == (None, name)
+    assert (found.difference.count, found.difference.largest) == (1, 4)
+    assert found.difference.places == (np.unravel_index(5, observed[name].shape),)
+    assert "1 of" in str(found)
+
+
+def chain(depth):
+    graph, rng = xnnq.Graph("tflite"), np.random.default_rng(0)
+    y = graph.input("x", (8, 32), "qint8", scale=0.05)
+    for k in range(3 - depth, 3):
+        weights = xnnq.quantize(np.random.default_rng(k).normal(0, 0.2, (32, 32)), symmetric=True)
+        y = xnnq.fully_connected(y, weights, scale=0.05, name=f"layer{k}")
+    graph.output("y", y)
+    return graph, rng.integers(-100, 100, (8, 32)).astype(np.int8)
+
+
+def test_a_fault_is_not_blamed_on_the_layers_that_it_reaches():
+    graph, x = chain(3)
+    faulty = layer_codes(graph, x, None)["layer0"] ^ np.int8(16)
+    observed = {"layer0": faulty, **layer_codes(chain(2)[0], faulty, None)}
+    found = xnnq.explain(graph, x, observed)
+    assert [row["differing"] for row in found.report.rows] == [256, 0, 0]
+    found = xnnq.explain(graph, x, {"y": observed["layer2"].ravel().tolist()})
+    assert found.first_mismatch == "y"
+    assert "3 layers" in str(found)
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.parametrize("name", ["anomaly_autoencoder", "dtln"])
+def test_outputs_alone_are_enough(corpus, name, runtime):
+    graph, cases = load_model(corpus, name)
+    inputs, outputs = cases["input_0"][:20], cases[f"{runtime}_output_0"][:20]
+    (output,) = graph.outputs
+    found = xnnq.explain(graph, inputs, {output: outputs})
+    assert xnnq.Target(runtime) in found.targets
+    assert np.array_equal(graph.compile(found.target).run_many(inputs)[output].codes, outputs)
+
+
+def test_bad_arguments():
+    graph, x = chain(1)
+    with refused("'z'", "'y'"):
+        xnnq.explain(graph, x, {"z": x})
+    with refused("at least 1"):
+        xnnq.explain(graph, x, {})
+    with refused("(32, 8)", "(8, 32)"):
+        xnnq.explain(graph, x, {"y": x.T})
+    with refused("float32", "integers"):
+        xnnq.explain(graph, x, {"y": x.astype(np.float32)})

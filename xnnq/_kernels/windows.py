@@ -1,0 +1,136 @@
+"""Plans where each window of a convolution lies in a padded band of its image."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import UnsupportedError
+
+_BAND_NBYTES = 128 * 1024
+_MOST_BAND_ROWS = 288
+_MAX_BAND_NBYTES = 2**40  # far beyond any workspace, and safe to compute with
+
+
+class Axis(NamedTuple):
+    """Output i reads the inputs at i * stride + k * dilation - before, for k < taps."""
+
+    length: int
+    outputs: int
+    taps: int = 1
+    stride: int = 1
+    dilation: int = 1
+    before: int = 0
+
+    @property
+    def span(self) -> int:
+        return (self.taps - 1) * self.dilation + 1
+
+
+class Windows(NamedTuple):
+    images: int
+    y: Axis
+    x: Axis
+    channels: int
+
+
+class Band(NamedTuple):
+    images: int
+    image: dict[str, int]  # the fields of tiling.pxd's Image
+    lines: int  # of the input, in a whole band
+    pixels: NDArray[np.intp]  # where each row of the band starts, in bytes of what kernels read
+    taps: NDArray[np.intp]  # and from there, each of its runs
+
+
+def matrix(rows: int, depth: int) -> Windows:
+    return Windows(1, Axis(rows, rows), Axis(1, 1), depth)
+
+
+def plan_band(
+    windows: Windows, itemsize: int, read_size: int, fill: int, joins_taps: bool, merged: int = 1
+) -> Band:
+    """Kernels read `read_size` bytes for an element. Padding is the byte `fill`.
+
+    With `joins_taps`, a window has a run for each of its lines, and else for each of its pixels.
+    A row of the output is `merged` pixels.
+    """
+    x, pixel = windows.x, windows.channels * read_size
+    image, start = _padded(windows, itemsize, fill, x.span, merged)
+    pitch = image["padded_nbytes"] // itemsize * read_size
+    across = np.arange(1 if joins_taps else x.taps) * x.dilation * pixel
+    return _band(windows, image, pitch, start * pixel, merged * x.stride * pixel, across)
+
+
+def plan_planes(
+    windows: Windows, fill: int, depth: int, merged: int
+) -> tuple[Band, NDArray[np.intp], int]:
+    """For bytes that become words of `depth` taps along x, one word for each output.
+
+    A line has a plane of words for each remainder, by the stride, at which a word of the window
+    starts. Also returns where in a padded line each plane starts, and the pixels of a plane.
+    """
+    x, pixel = windows.x, 4 * windows.channels
+    starts = [divmod(tap * x.dilation, x.stride) for tap in range(0, x.taps, depth)]
+    phases = sorted({phase for _, phase in starts})
+    width = x.outputs + starts[-1][0]
+    reach = starts[-1][0] * x.stride + phases[-1] + (depth - 1) * x.dilation + 1
+    image, start = _padded(windows, 1, fill, reach, merged)
+    pitch = len(phases) * width * pixel
+    _require_size(pitch)
+    planes = {phase: index * width for index, phase in enumerate(phases)}
+    across = np.array([(planes[phase] + shift) * pixel for shift, phase in starts])
+    band = _band(windows, image, pitch, 0, merged * pixel, across)
+    return band, (np.array(phases, np.intp) + start) * windows.channels, width
+
+
+def _padded(
+    windows: Windows, itemsize: int, fill: int, reach: int, merged: int
+) -> tuple[dict[str, int], int]:
+    """Also the pixel of a padded line at which the first window starts."""
+    _, y, x, channels = windows
+    left, pixel = max(x.before, 0), channels * itemsize
+    width = left + max(x.length, (x.outputs - 1) * x.stride + reach - x.before)
+    _require_size(max(width * pixel, 1) * y.span)
+    image = {
+        "height": y.length,
+        "line_nbytes": x.length * pixel,
+        "out_height": y.outputs,
+        "out_line_rows": x.outputs // merged,
+        "stride": y.stride,
+        "span": y.span,
+        "top": y.before,
+        "left_nbytes": left * pixel,
+        "padded_nbytes": width * pixel,
+        "fill": fill,
+    }
+    return image, left - x.before
+
+
+def _band(
+    windows: Windows,
+    image: dict[str, int],
+    pitch: int,
+    start: int,
+    step: int,
+    across: NDArray[np.intp],
+) -> Band:
+    y, line_rows = windows.y, image["out_line_rows"]
+    most = min(_BAND_NBYTES // max(pitch * y.stride, 1), _MOST_BAND_ROWS // line_rows)
+    # Enough lines to fill a register tile, and to outweigh those that the next band reads again.
+    most = max(most, -(-6 // line_rows), 2 * ((y.span - 1) // y.stride))
+    bands = max(-(-y.outputs // most), 1)
+    out_lines = max(-(-y.outputs // bands), 1)
+    if line_rows == 1 and bands > 1:
+        out_lines += -out_lines % 6
+    lines = (out_lines - 1) * y.stride + y.span
+    _require_size(lines * pitch)
+    pixels = np.add.outer(np.arange(out_lines) * (y.stride * pitch), np.arange(line_rows) * step)
+    taps = np.add.outer(np.arange(y.taps) * (y.dilation * pitch), across)
+    return Band(windows.images, image, lines, pixels.ravel() + start, taps.ravel())
+
+
+def _require_size(nbytes: int) -> None:
+    if nbytes > _MAX_BAND_NBYTES:
+        raise UnsupportedError(
+            f"the padded windows take {nbytes} bytes, and the limit is {_MAX_BAND_NBYTES}"
+        )

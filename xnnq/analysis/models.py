@@ -1,0 +1,41 @@
+"""Listing a model."""
+
+from collections import Counter
+
+from ..graph import Graph, Node
+from ..graph.values import constant_data
+from ..ops.lstm import Lstm
+from ..ops.weighted import Weighted
+from ..report import Report, printable
+from ..targets import Rules, Target, rules_of
+
+
+def describe_model(graph: Graph, target: Target | None = None) -> tuple[str, Report, str]:
+    """Its ends, a row for each layer, and a summary."""
+    target = target or graph.target
+    states = {state.name: state for state in graph._states}
+    ends = [
+        f"{role:6} {printable(name)}: {value.type}"
+        for role, values in (("input", graph.inputs), ("state", states), ("output", graph.outputs))
+        for name, value in values.items()
+    ]
+    rows = [_row(node, rules_of(target)) for node in graph.nodes]
+    counts = ", ".join(f"{n} {op}" for op, n in Counter(row["op"] for row in rows).most_common())
+    nbytes = sum(int(row["weight_bytes"]) for row in rows)
+    summary = f"{len(rows)} layers ({counts}), {nbytes:,} bytes of weights, target {target}"
+    return "\n".join(ends), Report(rows), summary
+
+
+def _row(node: Node, rules: Rules) -> dict[str, str | int]:
+    operator, types = node.operator, [value.type for value in node.inputs]
+    is_rescaled = isinstance(operator, Weighted) and node.outputs[0].type.is_quantized
+    nbytes = sum(data.nbytes for v in node.inputs if (data := constant_data(v)) is not None)
+    return {
+        "name": node.name,
+        "op": node.op,
+        "type": str(node.outputs[0].type),
+        "weight_bytes": nbytes + (operator.weights.nbytes if isinstance(operator, Lstm) else 0),
+        "rule": operator.rule(types, rules)[0]
+        if isinstance(operator, Weighted) and is_rescaled
+        else "",
+    }

@@ -1,0 +1,79 @@
+"""The commands and their flags."""
+
+import argparse
+from collections.abc import Callable, Iterable
+from typing import NoReturn
+
+from .._version import __version__
+from ..analysis.checkpoints import WEIGHT_DTYPES
+from ..demo import run_demo
+from ..graph.vectors import FORMATS
+from ..report import printable
+from ..settings import show_config
+from ..targets import TABLE
+from ..tensor.methods import METHODS
+from . import commands
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {printable(message)}; see {self.prog} --help\n")
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="xnnq", description="Quantize neural networks, and run them as a chosen runtime would."
+    )
+    parser.add_argument("--version", action="version", version=f"xnnq {__version__}")
+    subparsers = parser.add_subparsers(required=True, metavar="command")
+
+    def command(
+        name: str, action: Callable[..., Iterable[object] | None], summary: str
+    ) -> argparse.ArgumentParser:
+        added = subparsers.add_parser(name, help=summary, description=summary)
+        added.set_defaults(action=action)
+        return added
+
+    command("demo", run_demo, "quantize a small network, and show its accuracy, size and speed")
+    command("info", show_config, "show the version, the CPU variant and the threads")
+    inspect = command("inspect", commands.inspect, "list a .tflite or .safetensors file")
+    inspect.add_argument("path")
+    _add_target(inspect, "whose rounding rules to show")
+
+    run = command("run", commands.run, "run a .tflite model")
+    _add_model_and_inputs(run)
+    run.add_argument("-o", "--output", help="a .npz file for the outputs, or a .npy file for one")
+    run.add_argument("--stream", action="store_true", help="carry state from each case to the next")
+    run.add_argument("--profile", action="store_true", help="also time each layer")
+    run.add_argument("--threads", type=int, help="by default all that the process may use")
+
+    trace = command("trace", commands.trace, "run a .tflite model, and write test vectors")
+    _add_model_and_inputs(trace)
+    trace.add_argument("-o", "--output", help="a .npz file, a .h file, or a folder for hex files")
+    trace.add_argument("--format", choices=FORMATS, help="by default from the output's name")
+    trace.add_argument("--case", type=int, help="which of several stacked cases, from 0")
+
+    quantize = command("quantize", commands.quantize, "quantize a .safetensors file's matrices")
+    quantize.add_argument("source")
+    quantize.add_argument("destination")
+    quantize.add_argument("--method", choices=METHODS, default="minmax", help="by default minmax")
+    checkpoint = quantize.add_argument_group("for a .safetensors file")
+    checkpoint.add_argument(
+        "--dtype", choices=list(map(str, WEIGHT_DTYPES)), help="by default qcint8"
+    )
+    checkpoint.add_argument("--block-size", type=int, help="for qbint4; by default 32")
+    return parser
+
+
+def _add_model_and_inputs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model")
+    parser.add_argument("inputs", nargs="+", help="a .npy file for each input, or one .npz file")
+    _add_target(parser, "whose arithmetic to use")
+
+
+def _add_target(parser: argparse.ArgumentParser, summary: str) -> None:
+    parser.add_argument(
+        "--target",
+        help=f"{summary}: {', '.join(TABLE)}, then any overrides, as in tflite_micro,conv=single; "
+        f"by default the model's",
+    )

@@ -1,0 +1,222 @@
+"""What the rows of the operator table see of a file: its tensors as values, and one operator."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, dense, frozen
+from ..errors import FormatError, UnsupportedError
+from ..graph import Graph, Value
+from ..graph.names import UniqueNames
+from ..ops.base import Operator
+from ..ops.output import UNBOUNDED, OutputOptions
+from ..ops.reshaping import Relabel
+from ..tensor import TensorType
+from ..tensor.types import same_quantization
+from .tflite_file import OperatorRecord, SubgraphRecord, TensorRecord
+from .tflite_tensors import tensor_type
+
+ACTIVATION_BOUNDS = {0: UNBOUNDED, 1: (0.0, math.inf), 2: (-1.0, 1.0), 3: (0.0, 6.0)}
+ACTIVATION_NAMES = dict(enumerate(("NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT")))
+MAX_STATE_NBYTES = 2**28
+MAX_WEIGHTS_NBYTES = 2**32
+_LARGEST_STALE_SIZE = 2**24
+
+
+class Scope:
+    """The values of one subgraph, by the index of their tensor."""
+
+    def __init__(self, subgraph: SubgraphRecord, graph: Graph) -> None:
+        self.tensors, self.graph = subgraph.tensors, graph
+        self.values: dict[int, Value] = {}
+        self.variables: dict[int, Value] = {}  # the states behind the variable tensors
+        self.unique = UniqueNames()  # a file's names may be empty or repeated
+        self.names: dict[int, str] = {}
+        self._unused: set[int] = set(range(len(self.tensors)))
+        for index in (*subgraph.inputs, *subgraph.outputs, *range(len(self.tensors))):
+            if index not in self.names:
+                self.names[index] = self.unique.take(self.tensors[index].name or f"tensor_{index}")
+        self._constants: dict[tuple[int, TensorType], Value] = {}
+        self._state_nbytes = self._read_nbytes = 0
+
+    def type(self, index: int, channel_axis: int = 0, **changes: Any) -> TensorType:
+        record = self.tensors[index]._replace(**changes)
+        return tensor_type(record, f"tensor {self.names[index]!r}", channel_axis)
+
+    def new_name(self, index: int) -> str:
+        """The tensor's own name, the first time."""
+        if index not in self._unused:
+            return self.unique.take(self.names[index])
+        self._unused.remove(index)
+        return self.names[index]
+
+    def value(self, index: int, channel_axis: int = 0, **changes: Any) -> Value:
+        """`changes` are to the record of a constant."""
+        if index in self.values:
+            return self.values[index]
+        type = self.type(index, channel_axis, **changes)
+        if "variable" in self.tensors[index].features:
+            if (data := self.tensors[index].data) is not None and data.any():
+                raise UnsupportedError(
+                    f"tensor {self.names[index]!r} is a variable with content, which the runtimes "
+                    f"wipe; it must have none"
+                )
+            self.values[index] = self.variables[index] = self.state(self.new_name(index), type)
+            return self.values[index]
+        data = self.elements(index, type)
+        self.charge(data.nbytes)
+        if (index, type) not in self._constants:
+            self._constants[index, type] = self.graph._keep(self.new_name(index), type, data)
+        return self._constants[index, type]
+
+    def elements(self, index: int, type: TensorType) -> Array:
+        data = self.tensors[index].data
+        data = np.empty(0, np.uint8) if data is None else data
+        if None in type.shape or data.size != type.nbytes:
+            raise FormatError(
+                f"tensor {self.names[index]!r} is computed by no earlier operator and holds "
+                f"{data.size} bytes, which do not make a constant {type}"
+            )
+        return dense(data.view(type.storage).reshape(type.buffer_shape))
+
+    def charge(self, nbytes: int) -> None:
+        """Operators may share a buffer, and each prepares its own copy."""
+        self._read_nbytes += nbytes
+        if self._read_nbytes > MAX_WEIGHTS_NBYTES:
+            raise UnsupportedError(
+                f"the operators read over {self._read_nbytes} bytes of constants, and the limit "
+                f"is {MAX_WEIGHTS_NBYTES}"
+            )
+
+    def state(self, name: str, type: TensorType, initial: Array | None = None) -> Value:
+        """By default it starts at real zero."""
+        if None in type.shape or type.is_packed:
+            raise UnsupportedError(f"the variable {name!r} is {type}, and must have a fixed size")
+        self._state_nbytes += type.nbytes
+        if self._state_nbytes > MAX_STATE_NBYTES:
+            raise UnsupportedError(
+                f"variables take {self._state_nbytes} bytes, and the limit is {MAX_STATE_NBYTES}"
+            )
+        data = (
+            np.full(type.shape, type.zero_point or 0, type.storage) if initial is None else initial
+        )
+        self.graph._states.append(self.graph._keep(name, type, frozen(data), "persistent"))
+        return self.graph._states[-1]
+
+    def define(self, index: int, value: Value) -> None:
+        if index in self.values:
+            raise FormatError(f"tensor {self.names[index]!r} is written twice, and may be once")
+        self.values[index] = value
+
+    def relabelled(self, value: Value, like: TensorType, name: str | None = None) -> Value:
+        """The same codes with the parameters of `like`, under a new name if one is given."""
+        is_same = same_quantization(value.type, like)
+        if not is_same and (value.dtype != like.dtype or like.axis is not None):
+            raise UnsupportedError(f"{value.name!r} is {value.type}, and must be {like}")
+        if is_same and name is None:
+            return value
+        operator = Relabel() if is_same else Relabel(float(like.scale), like.zero_point)
+        name = name or self.unique.take(f"{value.name}_relabelled")
+        return self.graph._add_node(operator, [value], name)[0]
+
+
+class Reading:
+    """One operator. It notes which options were read, so that none can be ignored."""
+
+    def __init__(self, record: OperatorRecord, scope: Scope) -> None:
+        self.record, self.scope = record, scope
+        self.unread = {name: value for name, value in record.options.items() if value}
+        self.complaints: list[str] = []  # about what is unsupported, where the rest can be read
+
+    def option(self, name: str, default: Any = 0) -> Any:
+        self.unread.pop(name, None)
+        return self.record.options.get(name, default)
+
+    def has(self, position: int) -> bool:
+        return position < len(self.record.inputs) and self.record.inputs[position] != -1
+
+    def index(self, position: int) -> int:
+        if not self.has(position):
+            raise FormatError(f"it has the inputs {self.record.inputs}, and needs input {position}")
+        return self.record.inputs[position]
+
+    def tensor(self, position: int) -> TensorRecord:
+        return self.scope.tensors[self.index(position)]
+
+    def input(self, position: int, channel_axis: int = 0, **changes: Any) -> Value:
+        return self.scope.value(self.index(position), channel_axis, **changes)
+
+    def is_constant(self, position: int) -> bool:
+        record, index = self.tensor(position), self.index(position)
+        return index not in self.scope.values and "variable" not in record.features
+
+    def integers(self, position: int, what: str, count: int | None = None) -> tuple[int, ...]:
+        record = self.tensor(position)
+        if not self.is_constant(position):
+            raise UnsupportedError(f"its {what} is computed at run time, and must be a constant")
+        size = math.prod(record.shape[:8])
+        if record.type not in ("INT32", "INT64") or size > 100_000 or count not in (None, size):
+            raise FormatError(
+                f"its {what} is {record.type} {record.shape[:8]}, "
+                f"and must be {count or 'a few'} integers"
+            )
+        type = self.scope.type(self.index(position), scales=np.empty(0))
+        return tuple(self.scope.elements(self.index(position), type).ravel().tolist())
+
+    def axis(self, position: int) -> int:
+        return self.integers(position, "axis", 1)[0]
+
+    def pair(self, height: str, width: str, default: int = 0) -> tuple[int, int]:
+        numbers = self.option(height, default), self.option(width, default)
+        if min(numbers) < 1:
+            raise FormatError(f"{height} and {width} are {numbers}, and must be at least 1")
+        return numbers
+
+    def padding(self) -> str:
+        if self.option("Padding") not in (0, 1):
+            raise FormatError(f"the padding is {self.option('Padding')}, and must be SAME or VALID")
+        return "valid" if self.option("Padding") else "same"
+
+    @property
+    def y(self) -> TensorType:
+        return self.scope.type(self.record.outputs[0])
+
+    def output(self, bounds: tuple[float, float] | None = None) -> OutputOptions:
+        y, code = self.y, self.option("FusedActivationFunction")
+        if code not in ACTIVATION_BOUNDS:
+            self.complaints.append(
+                f"the fused activation is {ACTIVATION_NAMES.get(code, code)}, "
+                f"and must be NONE, RELU, RELU6 or RELU_N1_TO_1"
+            )
+        if y.axis is not None:
+            raise UnsupportedError(f"the output is {y.dtype}, and must have at most one scale")
+        scale = None if y.scale is None else float(y.scale)
+        return OutputOptions(scale, y.zero_point, bounds or ACTIVATION_BOUNDS.get(code, UNBOUNDED))
+
+    def add(self, operator: Operator, inputs: Sequence[Value]) -> None:
+        """Add the node that gives all of the operator's outputs."""
+        scope, indices = self.scope, self.record.outputs
+        names = [scope.new_name(index) for index in indices]
+        values = scope.graph._add_node(operator, inputs, names[0], names[1:])
+        if len(values) != len(indices):
+            raise FormatError(f"it has {len(indices)} outputs, and needs {len(values)}")
+        for index, value in zip(indices, values, strict=True):
+            self.finish(index, value)
+
+    def move(self, operator: Operator, position: int = 0) -> None:
+        """For an operator that TFLite runs on codes, whatever their parameters."""
+        self.add(operator, [self.scope.relabelled(self.input(position), self.y)])
+
+    def finish(self, index: int, value: Value) -> None:
+        declared = self.scope.type(index)
+        if not same_quantization(value.type, declared):
+            raise UnsupportedError(f"its output is {declared}, and xnnq would give {value.type}")
+        # Runtimes work shapes out anew, so real files may hold stale ones, though not huge ones.
+        claimed = math.prod(length or 1 for length in declared.shape)
+        if claimed > max(_LARGEST_STALE_SIZE, math.prod(length or 1 for length in value.shape)):
+            raise FormatError(f"its output is said to be {declared}, and is {value.type}")
+        self.scope.define(index, value)

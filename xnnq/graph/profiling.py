@@ -1,0 +1,52 @@
+"""Times the steps of a plan."""
+
+from collections.abc import Sequence
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, aligned_empty, as_floats
+from ..errors import InvalidParameterError
+from ..report import Report
+from .planner import Plan, Stretch
+
+_FEWEST_RUNS = 3
+_MOST_RUNS = 1000
+
+
+def profile_plan(plan: Plan, inputs: Sequence[Array], threads: int, seconds: float) -> Report:
+    """A row for each layer that has steps, with the median time over the runs."""
+    budget = as_floats("profile", "seconds", seconds)
+    if budget.ndim or not budget >= 0:
+        raise InvalidParameterError(f"profile: seconds is {seconds!r}, and must be at least 0")
+    outputs = [np.empty(type.buffer_shape, type.storage) for type in plan.output_types]
+    buffers = [*inputs, *outputs, aligned_empty((plan.workspace_nbytes,))]
+    runs: list[Array] = []
+    start = perf_counter()
+    while len(runs) < _FEWEST_RUNS or (len(runs) < _MOST_RUNS and perf_counter() - start < seconds):
+        runs.append(np.zeros(len(plan.refusals) + len(outputs) + 1))
+        refused = plan.program.run(buffers, threads, runs[-1])
+        if refused >= 0:
+            raise InvalidParameterError(plan.refusals[refused])
+    times, rows, first = np.median(runs, 0), [], 0
+    for stretch in plan.stretches:
+        if stretch.steps:
+            own = times[first : first + len(stretch.steps)].sum()
+            rows.append(_row(stretch, max(float(own), 1e-9), max(float(times.sum()), 1e-9)))
+        first += len(stretch.steps)
+    return Report(rows)
+
+
+def _row(stretch: Stretch, seconds: float, total: float) -> dict[str, Any]:
+    node, inputs, outputs, steps = stretch
+    nbytes = sum(type.buffer_nbytes for type in (*inputs, *outputs))
+    return {
+        "name": node.name,
+        "op": node.op,
+        "steps": ", ".join(dict.fromkeys(type(step).__name__ for step in steps)),
+        "microseconds": 1e6 * seconds,
+        "share": seconds / total,
+        "gops_per_s": node.operator.operations(inputs, outputs) / seconds / 1e9,
+        "gb_per_s": nbytes / seconds / 1e9,
+    }

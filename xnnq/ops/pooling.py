@@ -1,0 +1,94 @@
+"""The maximum and the average of windows on NHWC images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .. import _kernels
+from .._kernels.windows import Axis, Windows
+from ..arrays import Shape
+from ..targets import Rules
+from ..tensor.dtypes import ACTIVATIONS
+from ..tensor.types import same_quantization
+from .base import (
+    Call,
+    Input,
+    Lowering,
+    Operand,
+    Operator,
+    Output,
+    Temporary,
+    Types,
+    require_dtype,
+    require_image,
+    rewired,
+)
+from .convert import Quantize
+from .output import OutputOptions, code_bounds
+from .padding import Pair, placed
+from .reduction import require_summable
+
+
+@dataclass(frozen=True)
+class Pool(Operator):
+    """The codes keep their parameters. If the output has others, it is requantized afterwards."""
+
+    is_max: bool
+    output: OutputOptions
+    size: Pair
+    stride: Pair
+    padding: str = "valid"
+
+    shares_parameters = True
+
+    @property
+    def name(self) -> str:
+        return "max_pool2d" if self.is_max else "average_pool2d"
+
+    def validate(self, inputs: Sequence[Operand]) -> None:
+        require_dtype(self.name, "x", inputs[0].type, *ACTIVATIONS)
+        require_image(self.name, inputs[0].type)
+
+    def infer(self, inputs: Types) -> Types:
+        x = inputs[0]
+        lengths = [
+            None if x.shape[1 + k] is None else self._axis(k, x.shape).outputs for k in (0, 1)
+        ]
+        shape = (x.shape[0], *lengths, x.shape[3])
+        if self.output.scale is None:
+            return [x.with_shape(shape)]
+        return [self.output.type(self.name, x.dtype, shape)]
+
+    def create(self, inputs: Sequence[Operand], outputs: Types, rules: Rules) -> Lowering:
+        source, y = inputs[0].type, outputs[0]
+        bounds = self.output.bounds
+        if source.is_quantized:
+            is_delegated = self.is_max and source.storage.itemsize == 1
+            bounds = code_bounds(bounds, source, rules if is_delegated else rules.undelegated)
+        requantize = (
+            None if same_quantization(source, y) else Quantize(y).create(inputs, [y], rules)
+        )
+
+        def lower(inputs: Types, outputs: Types) -> list[Call]:
+            x, y = inputs[0], outputs[0]
+            if 0 in y.shape:
+                return []
+            down, across = self._axis(0, x.shape), self._axis(1, x.shape)
+            if not self.is_max:
+                count = min(down.taps, down.length) * min(across.taps, across.length)
+                require_summable(self.name, x, count)
+            windows = Windows(x.shape[0], down, across, x.shape[3])
+            step = _kernels.pooling.Pool(windows, x.storage, self.is_max, *bounds)
+            if requantize is None:
+                return [Call(step, [Input(0), Output()])]
+            pooled = Temporary(y.nbytes)
+            rest = rewired(requantize([x.with_shape(y.shape)], outputs), pooled, Output())
+            return [Call(step, [Input(0), pooled]), *rest]
+
+        return lower
+
+    def describe(self, inputs: Sequence[str]) -> list[str]:
+        options = f"stride={self.stride}", f"padding={self.padding!r}"
+        return [*inputs, str(self.size), *options, *self.output.describe()]
+
+    def _axis(self, k: int, x: Shape) -> Axis:
+        return placed(self.name, x[1 + k], self.size[k], self.stride[k], 1, self.padding)

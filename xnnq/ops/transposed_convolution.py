@@ -1,0 +1,176 @@
+"""The transposed convolution of NHWC images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from .._kernels.copies import plan_view
+from .._kernels.strided import CopyRows
+from .._kernels.windows import Axis, Windows
+from ..arrays import Array, Shape
+from ..errors import InvalidParameterError, UnsupportedError
+from ..targets import Rules
+from ..tensor import DType
+from .base import (
+    Call,
+    Lowering,
+    Operand,
+    Operator,
+    Output,
+    Temporary,
+    Types,
+    copying,
+    require_dtype,
+)
+from .convolution import Conv2d
+from .padding import Pair
+from .products import Filters, Multiply
+from .weighted import weight_codes
+
+_LONGEST_DILATED = 256
+
+
+@dataclass(frozen=True)
+class TransposeConv2d(Conv2d):
+    """The gradient of the convolution that would take the output to x.
+
+    A fourth input, after the bias, may give the output's shape as int32 [4] on each run.
+    """
+
+    size: Pair | None = None  # the output's height and width
+
+    name = "transpose_conv2d"
+    shape_input = 3
+
+    def validate(self, inputs: Sequence[Operand]) -> None:
+        super().validate(inputs)
+        if len(inputs) > 3:
+            require_dtype(self.name, "output_shape", inputs[3].type, DType.int32)
+            if inputs[3].type.shape != (4,):
+                raise InvalidParameterError(
+                    f"{self.name}: output_shape has shape {inputs[3].type.shape}, and must be [4]"
+                )
+
+    def groups(self, channels: int | None, weights: Shape) -> int:
+        if channels not in (None, weights[3]):
+            raise InvalidParameterError(
+                f"{self.name}: x has {channels} channels, and must have {weights[3]} to fit "
+                f"weights of shape {weights}"
+            )
+        return 1
+
+    def with_shape(self, shape: Shape) -> Operator:
+        return replace(self, size=(shape[1], shape[2]))
+
+    def infer(self, inputs: Types) -> Types:
+        x, weights = inputs[:2]
+        self.groups(x.shape[3], weights.shape)
+        lengths: list[int | None] = list(self.size or (None, None))
+        for k, length in enumerate(x.shape[1:3]):
+            if length is None or (self.size is None and len(inputs) > 3):
+                continue
+            extra = (
+                0
+                if self.padding == "same"
+                else (weights.shape[1 + k] - 1) * self.dilation[k] + 1 - self.stride[k]
+            )
+            size = lengths[k] = self.size[k] if self.size else length * self.stride[k] + extra
+            if size < 1 or self.axis(k, (0, size, size), weights.shape).outputs != length:
+                raise InvalidParameterError(
+                    f"{self.name}: the output's {('height', 'width')[k]} is {size}, and must be "
+                    f"one that a convolution with these options takes to x's {length}"
+                )
+        return [self.output_type(x.dtype, (x.shape[0], *lengths, weights.shape[0]))]
+
+    def is_taken_by_delegate(self, inputs: Types) -> bool:
+        has_gaps = any(np.less(inputs[1].shape[1:3], self.stride))
+        is_odd = len(inputs) > 3 or (has_gaps and self.padding == "same")
+        return super().is_taken_by_delegate(inputs) and not is_odd
+
+    def quantizes_symmetrically(self, inputs: Types) -> bool:
+        return False
+
+    def absorbing(self, producer: Operator) -> None:
+        return None
+
+    def operations(self, inputs: Types, outputs: Types) -> int:
+        return 2 * prod(inputs[0].shape) * prod(inputs[1].shape[:3])
+
+    def create(self, inputs: Sequence[Operand], outputs: Types, rules: Rules) -> Lowering:
+        codes, zero_point = weight_codes(inputs[0].type, inputs[1])
+        codes = _with_gaps(codes, zero_point, self.dilation)
+        make, (down, across) = self.multiplier(inputs, outputs[0], rules), self.stride
+
+        def convolution(taps: Array) -> tuple[Multiply, Shape]:
+            return make(Filters(taps, taps.shape, taps.dtype, zero_point)), taps.shape
+
+        # Outputs that are a stride apart use the same taps, and form a plain convolution.
+        phases = {
+            (i, j): convolution(codes[:, i::down, j::across][:, ::-1, ::-1])
+            for i, j in product(*map(range, np.minimum(self.stride, codes.shape[1:3])))
+        }
+        has_gaps = len(phases) < down * across
+        only_bias = convolution(np.full_like(codes[:, :1, :1], zero_point)) if has_gaps else None
+
+        def lower(inputs: Types, outputs: Types) -> list[Call]:
+            x, y = inputs[0].shape, outputs[0]
+            if 0 in y.shape:
+                return []
+            calls, source = self.rounded_input(inputs, rules)
+            pixel = y.shape[3] * y.storage.itemsize
+            if only_bias:
+                beyond, one = Axis(0, 1), Temporary(pixel)
+                calls += only_bias[0](Windows(1, beyond, beyond, x[3]), source, one)
+                moves = plan_view(pixel, 0, [prod(y.shape[:3])], [0], pixel)
+                calls += copying(moves, one, Output())
+            for phase, (multiply, taps) in phases.items():
+                (top, rows), (left, columns) = (
+                    self._phase_axis(k, phase[k], taps[1 + k], inputs, y.shape) for k in (0, 1)
+                )
+                windows, lengths = (
+                    Windows(x[0], rows, columns, x[3]),
+                    (x[0], rows.outputs, columns.outputs),
+                )
+                if self.stride == (1, 1):
+                    calls += multiply(windows, source, Output())
+                elif 0 not in lengths:
+                    part, line = Temporary(prod(lengths) * pixel), y.shape[2] * pixel
+                    places = [
+                        (part.nbytes, 0, (prod(lengths[1:]) * pixel, lengths[2] * pixel, pixel)),
+                        (
+                            y.nbytes,
+                            top * line + left * pixel,
+                            (y.shape[1] * line, down * line, across * pixel),
+                        ),
+                    ]
+                    calls += multiply(windows, source, part)
+                    calls.append(Call(CopyRows(lengths, places, [pixel]), [part, Output()]))
+            return calls
+
+        return lower
+
+    def _phase_axis(
+        self, k: int, phase: int, taps: int, inputs: Types, y: Shape
+    ) -> tuple[int, Axis]:
+        """A phase's first output along an axis, and its windows."""
+        stride, before = self.stride[k], self.axis(k, y, inputs[1].shape).before
+        first = (phase - before) % stride
+        last_input = (first + before - phase) // stride
+        outputs = len(range(first, y[1 + k], stride))
+        return first, Axis(inputs[0].shape[1 + k], outputs, taps, before=taps - 1 - last_input)
+
+
+def _with_gaps(codes: Array, zero_point: int, dilation: Pair) -> Array:
+    if dilation == (1, 1):
+        return codes
+    spans = [(taps - 1) * step + 1 for taps, step in zip(codes.shape[1:3], dilation, strict=True)]
+    if max(spans) > _LONGEST_DILATED:
+        raise UnsupportedError(
+            f"transpose_conv2d: the dilated window is {spans}, and the limit is {_LONGEST_DILATED}"
+        )
+    spread = np.full((len(codes), *spans, codes.shape[3]), zero_point, codes.dtype)
+    spread[:, :: dilation[0], :: dilation[1]] = codes
+    return spread
