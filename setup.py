@@ -17,8 +17,9 @@ TABLE = runpy.run_path(str(KERNELS / "variants.py"))
 ONLY_VARIANTS = os.environ.get("XNNQ_VARIANTS", "").split()
 HEADERS = sorted(map(str, KERNELS.glob("simd/*.h")))
 
+FLAGS = ["-O3", "-g0", "-fwrapv", "-fno-strict-aliasing", "-fsigned-char"]
 # A fused multiply-add rounds once where the reproduced runtimes round twice.
-FLAGS = ["-O3", "-g0", "-fwrapv", "-fno-strict-aliasing", "-fno-fast-math", "-ffp-contract=off"]
+FLAGS += ["-fno-fast-math", "-ffp-contract=off"]
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,

@@ -1,11 +1,11 @@
 """Quantize neural networks, and run them bit for bit as a chosen runtime would."""
 
-from . import fixedpoint
+from . import fixedpoint, testing
 from ._kernels import cpu_variants
 from ._version import __version__
-from .analysis import Explanation, Report, compare, explain
+from .analysis import Explanation, Report, compare, explain, sensitivity
 from .errors import FormatError, InvalidParameterError, UnsupportedError, XnnqError
-from .formats import load, load_tensors, save_tensors
+from .formats import load, load_tensors, save, save_tensors
 from .functional import (
     add,
     argmax,
@@ -124,7 +124,9 @@ __all__ = [
     "reshape",
     "resize_bilinear",
     "resize_nearest_neighbor",
+    "save",
     "save_tensors",
+    "sensitivity",
     "set_num_threads",
     "shift_left",
     "shift_right_arithmetic",
@@ -138,6 +140,7 @@ __all__ = [
     "squeeze",
     "subtract",
     "tanh",
+    "testing",
     "transpose",
     "transpose_conv2d",
 ]

@@ -25,6 +25,7 @@ def test_the_metrics_are_over_all_cases():
             "mse": 0.5,
             "max_abs_error": 1,
             "cosine_similarity": 28 / math.sqrt(25 * 33),
+            "saturated": 0,
         }
     )
 

@@ -20,11 +20,18 @@ def layer_codes(graph, x, target):
     return {layer.name: layer.outputs[0].codes.copy() for layer in trace.layers}
 
 
-def test_a_single_rounding_build_is_recovered(resnet):
+def test_a_single_rounding_build_is_recovered(corpus):
+    graph, cases = load_model(corpus, "resnet8")
+    traces = [layer_codes(graph, x, SINGLE) for x in cases["input_0"][:12]]
+    observed = {name: np.stack([trace[name] for trace in traces]) for name in traces[0]}
+    assert xnnq.explain(graph, cases["input_0"][:12], observed).target == SINGLE
+
+
+def test_one_case_may_leave_several_rules(resnet):
     graph, x = resnet
     observed = layer_codes(graph, x, SINGLE)
     found = xnnq.explain(graph, x, observed)
-    assert (found.target, found.first_mismatch) == (SINGLE, None)
+    assert SINGLE in found.targets
     assert "Several rules fit" in str(found)
     for target in found.targets:
         again = layer_codes(graph, x, target)

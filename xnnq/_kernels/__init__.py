@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from . import depthwise as depthwise
     from . import dynamic as dynamic
     from . import estimates as estimates
+    from . import histogram as histogram
     from . import lanewise as lanewise
     from . import logarithms as logarithms
     from . import lstm as lstm

@@ -16,7 +16,16 @@ cdef extern from *:
     static void xnnq_cpuid(unsigned leaf, unsigned *r) {}
     static unsigned xnnq_saved_registers(void) { return 0; }
     #endif
+    #if defined(__aarch64__) && defined(__linux__)
+    #include <sys/auxv.h>
+    #define xnnq_has_dot_product() (getauxval(AT_HWCAP) >> 20 & 1)
+    #elif defined(__aarch64__) && defined(__APPLE__)
+    #define xnnq_has_dot_product() 1
+    #else
+    #define xnnq_has_dot_product() 0
+    #endif
     """
+    bint xnnq_has_dot_product()
     void xnnq_cpuid(unsigned leaf, unsigned* registers)
     unsigned xnnq_saved_registers()
     const char* COMPILER_VERSION "__VERSION__"
@@ -53,6 +62,8 @@ cdef bint has_bit(unsigned leaf, int register, int bit) noexcept:
 def features():
     """The usable instruction set extensions, named as the compiler's -m flags name them."""
     cdef unsigned saved = xnnq_saved_registers() if has_bit(1, ECX, 27) else 0
+    if xnnq_has_dot_product():
+        return {"arch=armv8.2-a+dotprod"}
     return {
         name
         for name, (leaf, register, bit, needed) in _FEATURES.items()

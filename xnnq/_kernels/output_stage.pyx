@@ -10,9 +10,9 @@ from .rounding cimport (
 )
 from .scheduler cimport Step, divide_up
 from .simd cimport (
-    LANES, VECTOR_BYTES, abs_i32, clamp_i8, even_lanes_unsigned, load_f32, load_f64, load_i32,
+    LANES, abs_i32, clamp_i8, even_lanes_unsigned, load_f32, load_f64, load_i32,
     max_i32, min_f32, narrow_pair, narrow_pairs, odd_lanes_unsigned, round_even,
-    saturating_add_i16, splat_f32, splat_i8, splat_i16, splat_i32, splat_i64, store_i8,
+    saturating_add_i16, splat_f32, splat_i8, splat_i16, splat_i32, splat_i64, store_part,
     store_saturated_i16, to_f32, vf32, vi8, vi16, vi32, vi64, with_sign_i32,
 )
 from .tiling cimport OutputStage, Patch
@@ -35,6 +35,13 @@ cdef struct Channels:
     vi64 even_half, odd_half
     vf32 scale
     Py_ssize_t first
+
+
+cdef struct Codes:
+    # What turns rescaled sums into bytes. uint8 is worked on as int8.
+    vi16 zero_point
+    vi8 low, high, to_signed
+    bint is_plain
 
 
 cdef class Rescale(OutputStage):
@@ -160,44 +167,51 @@ cdef inline vi32 rescale(Rescale stage, vi32 x, const Channels* c, Way way) noex
     )
 
 
+cdef inline void store_rows(
+    const vi32* y, const Codes* codes, char* out, Py_ssize_t stride, int rows, int vectors
+) noexcept nogil:
+    cdef vi8 narrowed = narrow_pairs(
+        saturating_add_i16(narrow_pair(y[0], y[1]), codes.zero_point),
+        saturating_add_i16(narrow_pair(y[2], y[3]), codes.zero_point),
+    )
+    cdef int r
+    if not codes.is_plain:
+        narrowed = clamp_i8(narrowed, codes.low, codes.high) ^ codes.to_signed
+    for r in range(rows):
+        store_part(out + r * stride, narrowed, r, vectors * LANES)
+
+
 cdef inline void finish_columns(
     Rescale stage, const int32_t* sums, Py_ssize_t rows, Py_ssize_t channel, char* out,
     Py_ssize_t stride, int vectors, Way way,
 ) noexcept nogil:
     # One or two vectors of channels. Four vectors of sums, from as many rows as that takes, narrow
-    # to one of bytes. A last group that is short repeats its last row.
+    # to one of bytes. Each row that is left over then takes the place of them all.
     cdef Channels c[2]
     cdef vi32 y[4]
-    cdef char codes[VECTOR_BYTES]
-    cdef Py_ssize_t at[4]
-    cdef vi16 zero_point = splat_i16(stage.zero_point - stage.to_signed)
-    cdef vi8 low = splat_i8(stage.low + stage.zero_point - stage.to_signed)
-    cdef vi8 high = splat_i8(stage.high + stage.zero_point - stage.to_signed)
-    cdef vi8 to_signed = splat_i8(stage.to_signed)
-    cdef bint is_plain = stage.is_plain
+    cdef Codes codes
     cdef int together = 4 // vectors
-    cdef Py_ssize_t r = 0
-    cdef vi8 narrowed
+    cdef const int32_t* end = sums + rows // together * together * WIDTH
     cdef int v
+    codes.zero_point = splat_i16(stage.zero_point - stage.to_signed)
+    codes.low = splat_i8(stage.low + stage.zero_point - stage.to_signed)
+    codes.high = splat_i8(stage.high + stage.zero_point - stage.to_signed)
+    codes.to_signed, codes.is_plain = splat_i8(stage.to_signed), stage.is_plain
     for v in range(vectors):
         c[v] = channels_at(stage, channel + v * LANES, way)
-    while r < rows:
-        at[0] = r
-        for v in range(1, together):
-            at[v] = min(r + v, rows - 1)
+    while sums != end:
         for v in range(4):
-            y[v] = load_i32(sums + at[v // vectors] * WIDTH + v % vectors * LANES)
+            y[v] = load_i32(sums + v // vectors * WIDTH + v % vectors * LANES)
             y[v] = rescale(stage, y[v], &c[v % vectors], way)
-        narrowed = narrow_pairs(
-            saturating_add_i16(narrow_pair(y[0], y[1]), zero_point),
-            saturating_add_i16(narrow_pair(y[2], y[3]), zero_point),
-        )
-        if not is_plain:
-            narrowed = clamp_i8(narrowed, low, high) ^ to_signed
-        store_i8(codes, narrowed)
-        for v in range(together):
-            memcpy(out + at[v] * stride, codes + v * vectors * LANES, vectors * LANES)
-        r += together
+        store_rows(y, &codes, out, stride, together, vectors)
+        sums, out = sums + together * WIDTH, out + together * stride
+    for _ in range(rows % together):
+        for v in range(vectors):
+            y[v] = rescale(stage, load_i32(sums + v * LANES), &c[v], way)
+        for v in range(vectors, 4):
+            y[v] = y[0]
+        store_rows(y, &codes, out, stride, 1, vectors)
+        sums, out = sums + WIDTH, out + stride
 
 
 cdef inline void finish_bytes(

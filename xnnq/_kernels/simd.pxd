@@ -57,6 +57,7 @@ cdef extern from "<simd/vector.h>" nogil:
     void store_narrow_i16(void* p, vi32 a, vi32 b)
     void store_saturated_i16(void* p, vi32 x)
     void store_low_bytes(void* p, vi32 x)
+    void store_part(void* p, vi8 x, int index, int nbytes)  # a half or a quarter of x
     void store_low_words(void* p, vi64 x)
 
     # Pairs of bytes, one from a and one from b. Each zip takes half of them, in an order that only

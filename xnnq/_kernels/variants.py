@@ -7,6 +7,7 @@ _X86_64_V4 = (*_X86_64_V3, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx51
 VARIANTS: dict[str, tuple[str, ...]] = {
     "avx512": (*_X86_64_V4, "avx512vnni", "avx512vbmi"),
     "avx2": _X86_64_V3,
+    "neon_dot": ("arch=armv8.2-a+dotprod",),
     "baseline": (),
 }
 
@@ -41,6 +42,7 @@ VECTOR_MODULES = (
     "resample",
     "transpose",
     "lstm_real",
+    "histogram",
 )
 
 # Compiled once, for the baseline.

@@ -4,5 +4,6 @@ from ..report import Report
 from .comparison import compare
 from .explaining import explain
 from .explanation import Explanation
+from .sensitivity import sensitivity
 
-__all__ = ["Explanation", "Report", "compare", "explain"]
+__all__ = ["Explanation", "Report", "compare", "explain", "sensitivity"]

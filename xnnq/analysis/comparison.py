@@ -8,17 +8,12 @@ import numpy as np
 from ..arrays import Array, first_where
 from ..errors import InvalidParameterError
 from ..graph import Graph, Node, Value
-from ..pipeline.batches import (
-    each_batch,
-    live_nodes,
-    naming_batch,
-    observer,
-    require_graph,
-    runs_of,
-)
+from ..graph.graph import live_nodes, require_graph
+from ..pipeline.batches import each_batch, naming_batch, observer, runs_of
 from ..report import Report
 from ..targets import TargetLike
 from ..tensor import QTensor, Tensor
+from ..tensor.dtypes import LAYOUTS
 from ..tensor.types import same_quantization
 from .error_sums import ErrorSums
 
@@ -26,20 +21,33 @@ _OP = "compare"
 
 
 def compare(
-    reference: Graph, candidate: Graph, batches: Any, *, target: TargetLike = None
+    reference: Graph,
+    candidate: Graph,
+    batches: Any,
+    *,
+    target: TargetLike = None,
+    reference_target: TargetLike = None,
 ) -> Report:
     """Report the error of `candidate` that has built up after each layer of `reference`.
 
     Layers are matched by name; inputs and outputs by name if they can be, or else by position.
-    `target` is the candidate's; the reference runs with its own. `batches` is as in `calibrate`.
+    `target` is the candidate's, so a graph can be compared with itself on another runtime.
+    `batches` is as in `calibrate`. `saturated` is the share of the candidate's codes that are at an
+    end of their range, zero aside.
+
+    >>> graph, samples = xnnq.Graph(), np.linspace(-1, 1, 200).reshape(100, 2)
+    >>> graph.output("y", xnnq.tanh(graph.input("x", (None, 2))))
+    >>> quantized = xnnq.quantize_graph(graph, xnnq.calibrate(graph, samples))
+    >>> xnnq.compare(graph, quantized, samples).rows[0]["sqnr_db"] > 40
+    True
     """
     require_graph(_OP, "reference", reference)
     require_graph(_OP, "candidate", candidate)
     layers = _matching_layers(reference, candidate)
-    runtimes = observer(reference), observer(candidate, target)
+    runtimes = observer(reference, reference_target), observer(candidate, target)
     inputs = _pairs(reference.inputs, candidate.inputs)
     sums = {node: ErrorSums() for node in layers}
-    runs = 0
+    saturated, runs = dict.fromkeys(layers, 0), 0
     for index, batch in enumerate(each_batch(_OP, batches)):
         with naming_batch(_OP, index):
             for arguments in runs_of([reference, candidate], batch, batch is batches):
@@ -52,10 +60,19 @@ def compare(
                 )
                 for node, name in layers.items():
                     sums[node].add(*_reals(node.name, expected[node.name], actual[name]))
+                    saturated[node] += _saturated(actual[name])
                 runs += 1
     if runs == 0:
         raise InvalidParameterError(f"{_OP}: batches holds 0 cases, and needs at least 1")
-    return Report({"name": node.name, "op": node.op, **sums[node].metrics()} for node in layers)
+    return Report(
+        {
+            "name": node.name,
+            "op": node.op,
+            **sums[node].metrics(),
+            "saturated": saturated[node] / max(sums[node].count, 1),
+        }
+        for node in layers
+    )
 
 
 def _matching_layers(reference: Graph, candidate: Graph) -> dict[Node, str]:
@@ -105,10 +122,21 @@ def _reals(name: str, expected: Tensor, actual: Tensor) -> list[Array]:
         raise InvalidParameterError(
             f"{name!r} has shape {actual.shape} in the candidate, and must have {expected.shape}"
         )
-    both = [np.asarray(tensor, np.float64) for tensor in (expected, actual)]
-    for reals in both:
-        if not np.isfinite(reals).all():
-            raise InvalidParameterError(
-                f"{name!r} holds {first_where(reals, ~np.isfinite(reals))}, and must be finite"
-            )
-    return both
+    return [finite_reals(name, tensor) for tensor in (expected, actual)]
+
+
+def finite_reals(name: str, tensor: Tensor) -> Array:
+    reals = np.asarray(tensor, np.float64)
+    if not np.isfinite(reals).all():
+        raise InvalidParameterError(
+            f"{name!r} holds {first_where(reals, ~np.isfinite(reals))}, and must be finite"
+        )
+    return reals
+
+
+def _saturated(tensor: Tensor) -> int:
+    """How many codes are at an end of their type. Zero does not count, as after a relu."""
+    if not isinstance(tensor, QTensor) or tensor.type.is_packed:
+        return 0
+    ends = set(LAYOUTS[tensor.dtype].codes) - {tensor.zero_point}
+    return sum(int(np.count_nonzero(tensor.codes == end)) for end in ends)

@@ -15,16 +15,18 @@ from ..arrays import Array, as_array, as_floats, as_integers, dense
 from ..errors import InvalidParameterError, XnnqError
 from ..graph import Graph, Node, Value
 from ..graph.feeding import in_order, require_shape, stored_elements
+from ..graph.graph import require_graph
 from ..graph.planner import Planner
 from ..graph.runtime import MAX_WORKSPACE
 from ..graph.tracing import run_once
 from ..graph.values import constant_data, nodes_needed_for
-from ..pipeline.batches import require_graph
-from ..report import Report, printable
+from ..report import Report
 from ..targets import OVERRIDES, TABLE, Target, rules_of
 from ..tensor import QTensor, Tensor, data_of, tensor_from
 from ..tensor.types import same_quantization
-from .explanation import Difference, Explanation, difference
+from ..text import printable
+from .differences import Difference, difference
+from .explanation import Explanation
 
 _OP = "explain"
 # Floats are summed in another order on every device. This is a share of a tensor's largest value.

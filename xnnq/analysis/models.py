@@ -6,8 +6,9 @@ from ..graph import Graph, Node
 from ..graph.values import constant_data
 from ..ops.lstm import Lstm
 from ..ops.weighted import Weighted
-from ..report import Report, printable
+from ..report import Report
 from ..targets import Rules, Target, rules_of
+from ..text import printable
 
 
 def describe_model(graph: Graph, target: Target | None = None) -> tuple[str, Report, str]:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from ..errors import XnnqError
-from ..report import printable
+from ..text import printable
 from .parser import make_parser
 
 __all__ = ["main"]

@@ -1,12 +1,11 @@
-"""What each command does. Each gives the parts to print."""
+"""The commands that list, run and trace. Each gives the parts to print."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from ..analysis.checkpoints import describe_checkpoint, quantize_checkpoint
+from ..analysis.checkpoints import describe_checkpoint
 from ..analysis.models import describe_model
 from ..arrays import Array
 from ..errors import InvalidParameterError
@@ -14,15 +13,15 @@ from ..files import replacing, require_destination
 from ..formats import load
 from ..graph.names import UniqueNames
 from ..graph.vectors import npz_keys, save_arrays
-from ..report import printable
 from ..tensor import QTensor, Tensor, type_of
-from .reading import as_cases, is_model, parse_target, read_inputs
+from ..text import printable
+from .reading import as_cases, is_model, parse_target, read_inputs, refuse_flags, require_new_file
 
 
 def inspect(path: str, target: str | None) -> Sequence[object]:
     if is_model(path):
         return describe_model(load(path), parse_target(target))
-    _refuse_flags("a .safetensors file", target=target)
+    refuse_flags("a .safetensors file", target=target)
     return describe_checkpoint(path)
 
 
@@ -36,7 +35,7 @@ def run(
     threads: int | None,
 ) -> Iterator[object]:
     graph = load(model)
-    _require_new_file(output, model, *inputs)
+    require_new_file(output, model, *inputs)
     runtime = graph.compile(parse_target(target), threads)
     cases, is_stacked = as_cases(graph, read_inputs(graph, inputs))
     if is_stacked and not stream:
@@ -70,9 +69,9 @@ def trace(
     case: int | None,
 ) -> Iterator[object]:
     graph = load(model)
-    _require_new_file(output, model, *inputs)
+    require_new_file(output, model, *inputs)
     if output is None:
-        _refuse_flags("a trace without --output", format=format)
+        refuse_flags("a trace without --output", format=format)
     cases, _ = as_cases(graph, read_inputs(graph, inputs))
     count = _require_cases(cases)
     if not 0 <= (case or 0) < count:
@@ -83,12 +82,6 @@ def trace(
     yield traced
     if count > 1:
         yield f"This is case {case or 0} of {count}; --case picks another."
-
-
-def quantize(
-    source: str, destination: str, method: str, dtype: str | None, block_size: int | None
-) -> Sequence[object]:
-    return quantize_checkpoint(source, destination, dtype or "qcint8", method, block_size)
 
 
 def _elements(tensor: Tensor) -> Array:
@@ -114,16 +107,3 @@ def _save_outputs(arrays: Mapping[str, Array], path: Path) -> None:
         else:
             keys = npz_keys(list(arrays), UniqueNames())
             save_arrays(zip(keys, arrays.values(), strict=True), temporary)
-
-
-def _require_new_file(output: str | None, *sources: str) -> None:
-    if output and Path(output).exists() and any(map(Path(output).samefile, sources)):
-        raise InvalidParameterError(f"the output is {output!r}, and must not be an input")
-
-
-def _refuse_flags(what: str, **flags: Any) -> None:
-    for name, value in flags.items():
-        if value is not None:
-            raise InvalidParameterError(
-                f"--{name.replace('_', '-')} is given, and {what} takes none"
-            )

@@ -8,11 +8,16 @@ from .._version import __version__
 from ..analysis.checkpoints import WEIGHT_DTYPES
 from ..demo import run_demo
 from ..graph.vectors import FORMATS
-from ..report import printable
+from ..pipeline.calibration import ACTIVATION_DTYPES
+from ..pipeline.quantization import WEIGHT_DTYPES as MODEL_WEIGHT_DTYPES
 from ..settings import show_config
 from ..targets import TABLE
 from ..tensor.methods import METHODS
-from . import commands
+from ..text import printable
+from . import commands, quantizing
+
+_DATA = "sample cases: a .npy file for each input, or one .npz file"
+_JSON = "print the report's rows as JSON, with null for an infinite number"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -53,10 +58,37 @@ def make_parser() -> argparse.ArgumentParser:
     trace.add_argument("--format", choices=FORMATS, help="by default from the output's name")
     trace.add_argument("--case", type=int, help="which of several stacked cases, from 0")
 
-    quantize = command("quantize", commands.quantize, "quantize a .safetensors file's matrices")
+    compare = command(
+        "compare", quantizing.compare, "show the error after each layer of a .tflite model"
+    )
+    compare.add_argument("reference")
+    compare.add_argument("candidate", nargs="?", help="by default the reference, for --target")
+    compare.add_argument("--data", nargs="+", required=True, help=_DATA)
+    _add_target(compare, "the candidate's arithmetic")
+    compare.add_argument("--reference-target", help="the same for the reference")
+    compare.add_argument("--json", action="store_true", help=_JSON)
+
+    quantize = command(
+        "quantize",
+        quantizing.quantize,
+        "quantize a .tflite model, or a .safetensors file's matrices",
+    )
     quantize.add_argument("source")
     quantize.add_argument("destination")
     quantize.add_argument("--method", choices=METHODS, default="minmax", help="by default minmax")
+    quantize.add_argument("--json", action="store_true", help=_JSON)
+    model = quantize.add_argument_group("for a .tflite model")
+    model.add_argument("--data", nargs="+", help=_DATA)
+    model.add_argument(
+        "--activations", choices=list(map(str, ACTIVATION_DTYPES)), help="by default qint8"
+    )
+    model.add_argument(
+        "--weights", choices=list(map(str, MODEL_WEIGHT_DTYPES)), help="by default qcint8"
+    )
+    model.add_argument(
+        "--skip", nargs="+", action="extend", metavar="LAYER", help="layers to keep in float"
+    )
+    _add_target(model, "the arithmetic to report on, which the file records")
     checkpoint = quantize.add_argument_group("for a .safetensors file")
     checkpoint.add_argument(
         "--dtype", choices=list(map(str, WEIGHT_DTYPES)), help="by default qcint8"
@@ -71,7 +103,7 @@ def _add_model_and_inputs(parser: argparse.ArgumentParser) -> None:
     _add_target(parser, "whose arithmetic to use")
 
 
-def _add_target(parser: argparse.ArgumentParser, summary: str) -> None:
+def _add_target(parser: argparse._ActionsContainer, summary: str) -> None:
     parser.add_argument(
         "--target",
         help=f"{summary}: {', '.join(TABLE)}, then any overrides, as in tflite_micro,conv=single; "

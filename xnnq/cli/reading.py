@@ -1,6 +1,8 @@
 """Turns the words of a command into targets and arrays."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -77,3 +79,16 @@ def as_cases(graph: Graph, arrays: Sequence[Array]) -> tuple[list[Array], bool]:
     if all(x.ndim == len(shape) > 0 and shape[0] == 1 != len(x) for x, shape in pairs):
         return [x[:, None] for x in arrays], True
     return [x[None, None] if x.ndim == len(shape) - 1 else x[None] for x, shape in pairs], False
+
+
+def require_new_file(output: str | None, *sources: str) -> None:
+    if output and Path(output).exists() and any(map(Path(output).samefile, sources)):
+        raise InvalidParameterError(f"the output is {output!r}, and must not be an input")
+
+
+def refuse_flags(what: str, **flags: Any) -> None:
+    for name, value in flags.items():
+        if value is not None:
+            raise InvalidParameterError(
+                f"--{name.replace('_', '-')} is given, and {what} takes none"
+            )

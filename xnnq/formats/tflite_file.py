@@ -37,6 +37,7 @@ class OperatorRecord(NamedTuple):
     options_type: str
     options: dict[str, Any]  # by the schema's accessor names
     intermediates: tuple[int, ...] = ()
+    version: int = 1  # only written, since no arithmetic depends on it
 
 
 class SubgraphRecord(NamedTuple):
@@ -46,9 +47,16 @@ class SubgraphRecord(NamedTuple):
     outputs: tuple[int, ...]
 
 
+class SignatureRecord(NamedTuple):
+    key: str
+    inputs: dict[str, int]  # from a name to a tensor
+    outputs: dict[str, int]
+
+
 class ModelRecord(NamedTuple):
     subgraphs: list[SubgraphRecord]
     metadata: dict[str, Array | None]
+    signatures: list[SignatureRecord]  # of the first subgraph
 
 
 class _StrictBytes(bytes):
@@ -92,17 +100,21 @@ def _read_model(model: Any, content: bytes) -> ModelRecord:
     subgraphs = [_read_subgraph(graph, buffers, names) for graph in _items(model, "Subgraphs")]
     if not subgraphs:
         raise FormatError("load: the file has 0 subgraphs, and needs at least 1")
-    # Read for no other reason than that a cut may have hit them alone.
-    model.Description()
-    for signature in _items(model, "SignatureDefs"):
-        signature.SignatureKey()
-        for entry in (*_items(signature, "Inputs"), *_items(signature, "Outputs")):
-            entry.Name(), entry.TensorIndex()
+    model.Description()  # read for no other reason than that a cut may have hit it alone
+    signatures = [(s.SubgraphIndex(), _read_signature(s)) for s in _items(model, "SignatureDefs")]
     metadata = {
         _text(entry.Name()): _lookup("buffer", buffers, entry.Buffer())
         for entry in _items(model, "Metadata")
     }
-    return ModelRecord(subgraphs, metadata)
+    return ModelRecord(subgraphs, metadata, [s for subgraph, s in signatures if subgraph == 0])
+
+
+def _read_signature(signature: Any) -> SignatureRecord:
+    inputs, outputs = (
+        {_text(entry.Name()): entry.TensorIndex() for entry in _items(signature, side)}
+        for side in ("Inputs", "Outputs")
+    )
+    return SignatureRecord(_text(signature.SignatureKey()), inputs, outputs)
 
 
 def _read_buffer(buffer: Any, content: bytes) -> Array | None:
@@ -219,6 +231,10 @@ def enum_names(enum: str) -> dict[int, str]:
 
     members = vars(getattr(tflite, enum))
     return {code: name for name, code in members.items() if not name.startswith("_")}
+
+
+def enum_code(enum: str, name: str) -> int:
+    return int(getattr(getattr(import_module(f"tflite.{enum}"), enum), name))
 
 
 def _items(table: Any, field: str, limit: int = MAX_COUNT) -> list[Any]:

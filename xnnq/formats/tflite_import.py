@@ -4,24 +4,28 @@ import json
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from ..errors import FormatError, InvalidParameterError, UnsupportedError, XnnqError
 from ..graph import Graph
+from ..graph.graph import Origin
 from ..graph.names import UniqueNames
 from ..targets import Target
+from ..tensor.types import shapes_fit
 from .tflite_file import ModelRecord, OperatorRecord, read_model, require_size
 from .tflite_operators import OPERATORS, Row
 from .tflite_reading import Reading, Scope
 from .tflite_variables import Variables
 
-TARGET_KEY = "xnnq_target"  # in the file's metadata
+METADATA_KEY = "xnnq"
+METADATA_VERSION = 1
 _MOST_POSITIONS = 3
 
 
 def load(path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Graph:
     """Read a .tflite model. Its values keep their names.
 
-    The graph's target is "tflite", unless `save` recorded another.
+    The graph's target is "tflite", unless `save` recorded another. See `save` for an example.
     """
     if isinstance(path_or_bytes, bytes | bytearray | memoryview):
         require_size(memoryview(path_or_bytes).nbytes)
@@ -40,23 +44,38 @@ def load(path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview)
         raise FormatError(f"load: the model is not valid: {error}") from error
 
 
-def _recorded_target(model: ModelRecord) -> Target:
-    data = model.metadata.get(TARGET_KEY)
+class _Notes(NamedTuple):
+    """What `save` adds to a file."""
+
+    target: Target
+    outputs: list[str]
+    values: dict[int, str]  # the names of those whose tensors are named after an output
+
+
+def _notes(model: ModelRecord) -> _Notes:
+    data = model.metadata.get(METADATA_KEY)
     if data is None:
-        return Target("tflite")
+        return _Notes(Target("tflite"), [], {})
     try:
-        recorded = json.loads(data[:4096].tobytes())
-        return Target(recorded["base"], **recorded["overrides"])
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise FormatError(f"load: the metadata {TARGET_KEY!r} names no target: {error}") from error
+        recorded = json.loads(data.tobytes())
+        if recorded["version"] != METADATA_VERSION:
+            raise ValueError(
+                f"its version is {recorded['version']!r}, and must be {METADATA_VERSION}"
+            )
+        values = {int(index): str(name) for index, name in recorded["values"].items()}
+        target = Target(recorded["base"], **recorded["overrides"])
+        return _Notes(target, [str(name) for name in recorded["outputs"]], values)
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise FormatError(f"load: the metadata {METADATA_KEY!r} is damaged: {error}") from error
 
 
 class _Importer:
     """Goes on past what is unsupported, so that one error can list it all."""
 
     def __init__(self, model: ModelRecord) -> None:
-        self._subgraph = model.subgraphs[0]
-        self._scope = Scope(self._subgraph, Graph(_recorded_target(model)))
+        self._subgraph, self._notes = model.subgraphs[0], _notes(model)
+        self._signature = next(iter(model.signatures), None)
+        self._scope = Scope(self._subgraph, Graph(self._notes.target), self._notes.values)
         self._variables = Variables(model.subgraphs)
         self._rows = OPERATORS | self._variables.rows
         self._problems: dict[tuple[str, str], list[int]] = {}  # by operator and reason: where
@@ -81,10 +100,37 @@ class _Importer:
             if scope.values[index] is not state:
                 scope.graph.update(state, scope.values[index])
         self._variables.finish(scope)
-        names = UniqueNames()
-        for index in self._subgraph.outputs:
-            scope.graph.output(names.take(scope.names[index]), scope.value(index))
+        names, indices = UniqueNames(), self._subgraph.outputs
+        is_noted = len(self._notes.outputs) == len(indices)
+        for k, index in enumerate(indices):
+            name = self._notes.outputs[k] if is_noted else scope.names[index]
+            scope.graph.output(names.take(name), scope.value(index))
+        scope.graph._origin = self._origin()
         return scope.graph
+
+    def _origin(self) -> Origin:
+        scope, graph = self._scope, self._scope.graph
+        shapes = {
+            value.name: shape
+            for index, value in scope.values.items()
+            if None in value.shape and shapes_fit(shape := scope.tensors[index].shape, value.shape)
+        }
+        if self._signature is None:
+            return Origin(shapes)
+        key, *sides = self._signature
+        aliases = []
+        for side, names, indices in zip(
+            sides,
+            (graph.inputs, graph.outputs),
+            (self._subgraph.inputs, self._subgraph.outputs),
+            strict=True,
+        ):
+            by_index = {index: alias for alias, index in side.items()}
+            is_whole = len(by_index) == len(indices) and by_index.keys() == set(indices)
+            aliases.append(
+                {n: by_index[k] for n, k in zip(names, indices, strict=True) if is_whole}
+            )
+        return Origin(shapes, key, *aliases)
 
     def _add_input(self, index: int) -> None:
         scope, type = self._scope, self._scope.type(index)

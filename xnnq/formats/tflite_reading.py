@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,9 @@ _LARGEST_STALE_SIZE = 2**24
 class Scope:
     """The values of one subgraph, by the index of their tensor."""
 
-    def __init__(self, subgraph: SubgraphRecord, graph: Graph) -> None:
+    def __init__(
+        self, subgraph: SubgraphRecord, graph: Graph, renamed: Mapping[int, str] = {}
+    ) -> None:
         self.tensors, self.graph = subgraph.tensors, graph
         self.values: dict[int, Value] = {}
         self.variables: dict[int, Value] = {}  # the states behind the variable tensors
@@ -39,7 +41,8 @@ class Scope:
         self._unused: set[int] = set(range(len(self.tensors)))
         for index in (*subgraph.inputs, *subgraph.outputs, *range(len(self.tensors))):
             if index not in self.names:
-                self.names[index] = self.unique.take(self.tensors[index].name or f"tensor_{index}")
+                name = renamed.get(index) or self.tensors[index].name or f"tensor_{index}"
+                self.names[index] = self.unique.take(name)
         self._constants: dict[tuple[int, TensorType], Value] = {}
         self._state_nbytes = self._read_nbytes = 0
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
+from typing import NamedTuple
 
 from numpy.typing import ArrayLike
 
-from ..arrays import Array, frozen
+from ..arrays import Array, Shape, frozen
 from ..errors import InvalidParameterError, UnsupportedError
 from ..ops.base import Operand, Operator
 from ..targets import Target, TargetLike, as_target
@@ -15,7 +16,16 @@ from ..tensor import DType, QTensor, Tensor, TensorType, as_tensor, data_of, typ
 from ..tensor.dtypes import DYNAMIC
 from ..tensor.types import same_quantization, shapes_fit
 from .runtime import MAX_WORKSPACE, Runtime
-from .values import Node, Value, naming_node, operands_of
+from .values import Node, Value, naming_node, nodes_needed_for, operands_of
+
+
+class Origin(NamedTuple):
+    """What a file said beyond the graph itself, which `save` writes again."""
+
+    shapes: Mapping[str, Shape] = {}  # by value: the default, where a length is not fixed
+    signature: str = "serving_default"
+    input_aliases: Mapping[str, str] = {}  # their names in the signature
+    output_aliases: Mapping[str, str] = {}
 
 
 class Graph:
@@ -23,6 +33,8 @@ class Graph:
 
     `target` is the default for `compile`.
     """
+
+    _origin = Origin()
 
     def __init__(self, target: TargetLike = None) -> None:
         self._target = as_target(target)
@@ -202,6 +214,17 @@ class Graph:
             )
         if value._graph is not self:
             raise InvalidParameterError(f"{op}: {value!r} belongs to another graph")
+
+
+def require_graph(op: str, name: str, graph: object) -> None:
+    if not isinstance(graph, Graph):
+        raise InvalidParameterError(
+            f"{op}: {name} is a {type(graph).__name__}, and must be a Graph"
+        )
+
+
+def live_nodes(graph: Graph) -> list[Node]:
+    return nodes_needed_for(graph.nodes, [*graph.outputs.values(), *graph._updates.values()])
 
 
 def _require_name(op: str, name: object) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from .profiling import profile_plan
 from .stacking import common_elements, run_cases, stacked_elements
 from .trace import Trace
 from .tracing import Tracer
-from .values import Value
+from .values import Node, Value
 
 if TYPE_CHECKING:
     from .graph import Graph
@@ -41,6 +41,7 @@ class Runtime:
         target: TargetLike = None,
         threads: int | None = None,
         max_workspace: int = MAX_WORKSPACE,
+        nodes: Sequence[Node] | None = None,  # in place of the graph's
     ) -> None:
         self._target = graph.target if target is None else as_target(target)
         self._rules = rules_of(self._target)
@@ -55,7 +56,7 @@ class Runtime:
         self._states = list(graph._states)
         updates = [graph._updates.get(state, state) for state in self._states]
         ends = [*self._inputs, *self._states], [*outputs.values(), *updates]
-        self._planner = Planner(graph.nodes, *ends, self._rules)
+        self._planner = Planner(graph.nodes if nodes is None else nodes, *ends, self._rules)
         self._tracer = Tracer(graph, ends[0], updates, self._target)
         self._plans: dict[_Key, tuple[Plan, Launcher]] = {}
         self._launcher: Launcher | None = None

@@ -68,8 +68,6 @@ class Operator(ABC):
     overrides: ClassVar[tuple[str, ...]] = ()
     # The output has the input's bytes, so the two may share memory.
     is_view: ClassVar[bool] = False
-    # Codes pass through, so when quantized, all its activations have the same parameters.
-    shares_parameters: ClassVar[bool] = False
     # The input whose elements, if it is there, are the output's shape. See `with_shape`.
     shape_input: ClassVar[int | None] = None
 
@@ -77,6 +75,11 @@ class Operator(ABC):
     @abstractmethod
     def name(self) -> str:
         """The name of the public function."""
+
+    @property
+    def shares_parameters(self) -> bool:
+        """Whether codes pass through, so that all its activations need the same parameters."""
+        return False
 
     @property
     def held_nbytes(self) -> int:
@@ -113,10 +116,6 @@ class Operator(ABC):
     def operations(self, inputs: Types, outputs: Types) -> int:
         """Multiplications and additions, where they rather than memory set the speed."""
         return 0
-
-    def role(self, index: int) -> str:
-        """What an input is to the quantizer: "activation", "weights", "bias" or "other"."""
-        return "activation"
 
     def fixed_parameters(self, dtype: DType) -> tuple[float, int] | None:
         """The output's scale and zero point, if the runtimes allow no others."""

@@ -35,6 +35,15 @@ DTYPES: dict[str, tuple[DType, ...]] = {
         ("shift_left", "shift_right_logical", "shift_right_arithmetic"), (DType.int32,)
     ),
 }
+TFLITE_NAMES = {
+    "add": "ADD",
+    "subtract": "SUB",
+    "multiply": "MUL",
+    "maximum": "MAXIMUM",
+    "minimum": "MINIMUM",
+    "squared_difference": "SQUARED_DIFFERENCE",
+    "prelu": "PRELU",
+}
 _EXTREMES = ("maximum", "minimum")
 _UNBOUNDED = ("divide", "pow")
 
@@ -51,6 +60,10 @@ class Binary(Operator):
     @property
     def name(self) -> str:
         return self.function
+
+    @property
+    def shares_parameters(self) -> bool:
+        return self.function in _EXTREMES
 
     def validate(self, inputs: Sequence[Operand]) -> None:
         op, a, b = self.function, inputs[0].type, inputs[-1].type

@@ -31,7 +31,7 @@ from .base import (
 from .rescaling import fixed_point, require_ratio
 
 # No TFLite runtime has a kernel for these, so they go through real values.
-_NO_INTEGER_KERNEL = {
+NO_INTEGER_KERNEL = {
     (DType.quint8, DType.qint32),
     (DType.qint16, DType.quint8),
     (DType.qint32, DType.quint8),
@@ -171,7 +171,7 @@ def chain(stages: Sequence[Stage], source: Place, result: Place) -> list[Call]:
 def _integer_rescaling(x: TensorType, y: TensorType, rules: Rules) -> tuple[str, int, int] | None:
     """The rounding, multiplier and shift that requantize x, or None if it goes through reals."""
     has_one_scale = all(type.axis is None and not type.is_packed for type in (x, y))
-    if not has_one_scale or (x.dtype, y.dtype) in _NO_INTEGER_KERNEL:
+    if not has_one_scale or (x.dtype, y.dtype) in NO_INTEGER_KERNEL:
         return None
     is_narrow = x.storage.itemsize == y.storage.itemsize == 1
     rule = rules.requantize if is_narrow else rules.requantize_wide

@@ -278,9 +278,8 @@ def _cell(
 
 
 def _require_plain(weights: LSTMWeights, x: TensorType, hidden: TensorType) -> None:
-    extras = weights.forget.peephole, weights.forget.layer_norm, weights.projection
     is_deep = max(weights.input_size, weights.output_size) > _DEEPEST_INT16
-    if any(extra is not None for extra in extras) or x.zero_point or hidden.zero_point or is_deep:
+    if not weights.is_plain or x.zero_point or hidden.zero_point or is_deep:
         raise UnsupportedError(
             f"{_OP}: x is qint16, and then needs zero points of 0, sizes up to {_DEEPEST_INT16}, "
             f"and no peephole, layer norm or projection"

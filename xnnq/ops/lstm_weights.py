@@ -111,6 +111,11 @@ class LSTMWeights:
         return self.forget.is_real
 
     @property
+    def is_plain(self) -> bool:
+        extras = self.forget.peephole, self.forget.layer_norm, self.projection
+        return all(extra is None for extra in extras)
+
+    @property
     def units(self) -> int:
         return int(self.forget.input_weights.shape[0])
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._kernels.copies import plan_placement, plan_transposition, plan_view
 from .._kernels.scheduler import Copy, Fill
-from ..arrays import as_floats, as_integers
+from ..arrays import Array, as_floats, as_integers
 from ..errors import InvalidParameterError, UnsupportedError
 from ..targets import Rules
 from ..tensor import TensorType
@@ -158,18 +158,18 @@ class Pad(Selection):
         pairs = zip(x.shape, self.widths, strict=True)
         return [x.with_shape(None if n is None else n + sum(widths) for n, widths in pairs)]
 
-    def create(self, inputs: Sequence[Operand], outputs: Types, rules: Rules) -> Lowering:
-        type = inputs[0].type
+    def item(self, type: TensorType, rules: Rules) -> Array:
+        """The value, as it is stored."""
+        name = "constant_values"
         if type.is_quantized:
-            item = quantize_now(
-                as_floats(self.name, "value", self.value), type.with_shape(()), rules
-            )
-        elif type.storage.kind == "i":
+            return quantize_now(as_floats(self.name, name, self.value), type.with_shape(()), rules)
+        if type.storage.kind == "i":
             whole = int(self.value) if self.value % 1 == 0 else self.value
-            item = as_integers(self.name, "constant_values", whole, type.storage)
-        else:
-            item = as_floats(self.name, "constant_values", self.value, type.storage)
-        item = item.reshape(1).view(np.uint8)
+            return as_integers(self.name, name, whole, type.storage)
+        return as_floats(self.name, name, self.value, type.storage)
+
+    def create(self, inputs: Sequence[Operand], outputs: Types, rules: Rules) -> Lowering:
+        item = self.item(inputs[0].type, rules).reshape(1).view(np.uint8)
 
         def lower(inputs: Types, outputs: Types) -> list[Call]:
             y, size = outputs[0], len(item)

@@ -122,9 +122,6 @@ class Weighted(Operator):
     def describe(self, inputs: Sequence[str]) -> list[str]:
         return [*inputs, *self.output.describe()]
 
-    def role(self, index: int) -> str:
-        return ("activation", "weights", "bias", "other")[index]
-
     def quantized(self, scale: float, zero_point: int) -> Operator:
         return replace(self, output=self.output.with_parameters(scale, zero_point))
 

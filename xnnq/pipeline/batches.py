@@ -2,30 +2,22 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from ..errors import InvalidParameterError, XnnqError
-from ..graph import Graph, Node, Runtime, Value
+from ..graph import Graph, Runtime, Value
 from ..graph.feeding import in_order
-from ..graph.values import nodes_needed_for
+from ..graph.graph import live_nodes
 from ..targets import TargetLike
 from ..tensor import DType, QTensor, Tensor
 
 # Every intermediate value of a run is kept, so a large array is fed in parts.
-_CASES_PER_RUN = 256
-
-
-def require_graph(op: str, name: str, graph: object) -> None:
-    if not isinstance(graph, Graph):
-        raise InvalidParameterError(
-            f"{op}: {name} is a {type(graph).__name__}, and must be a Graph"
-        )
-
-
-def live_nodes(graph: Graph) -> list[Node]:
-    return nodes_needed_for(graph.nodes, [*graph.outputs.values(), *graph._updates.values()])
+_MOST_CASES_PER_RUN = 256
+_ELEMENTS_PER_RUN = 2**20
+_ASSUMED_LENGTH = 128  # of an axis that is not known, other than the batch
 
 
 def observer(graph: Graph, target: TargetLike = None) -> Runtime:
@@ -67,9 +59,9 @@ def runs_of(graphs: Sequence[Graph], batch: Any, is_all_data: bool) -> Iterator[
         yield tensors
     elif extra_axes == {1}:
         for case in zip(*tensors, strict=True):
-            yield from _split(case, sizes, False)
+            yield from _split(case, sizes, None)
     else:
-        yield from _split(tensors, sizes, is_all_data)
+        yield from _split(tensors, sizes, _cases_per_run(graphs[0]) if is_all_data else None)
 
 
 def _with_batch_axis(value: Value, argument: Any) -> Tensor:
@@ -92,13 +84,19 @@ def _fixed_batch_sizes(graph: Graph) -> set[int]:
     return {max(state.shape[0] if len(state.shape) > 1 else 1 for state in graph._states)}
 
 
+def _cases_per_run(graph: Graph) -> int:
+    values = [*graph.inputs.values(), *(value for node in graph.nodes for value in node.outputs)]
+    size = sum(prod(length or _ASSUMED_LENGTH for length in value.shape[1:]) for value in values)
+    return min(max(_ELEMENTS_PER_RUN // max(size, 1), 1), _MOST_CASES_PER_RUN)
+
+
 def _split(
-    tensors: Sequence[Tensor], sizes: set[int], is_large: bool
+    tensors: Sequence[Tensor], sizes: set[int], most: int | None
 ) -> Iterator[Sequence[Tensor]]:
     """Along the batch axis. What cannot be split is left whole, for the run to judge."""
     lengths = {len(tensor) if tensor.ndim > 1 else None for tensor in tensors}
     length = lengths.pop() if len(lengths) == 1 else None
-    size = max(sizes) if sizes else _CASES_PER_RUN if is_large else length or 1
+    size = max(sizes) if sizes else most or length or 1
     if length is None or len(sizes) > 1 or size == 0 or (sizes and length % size):
         yield tensors
         return

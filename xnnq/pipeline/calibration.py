@@ -1,82 +1,119 @@
-"""Finds the range of every value of a float graph on sample data."""
+"""Finds the range and the histogram of every value of a float graph on sample data."""
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Mapping
-from concurrent.futures import Executor
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import InvalidParameterError, UnsupportedError
+from ..arrays import require_choice
+from ..errors import InvalidParameterError
 from ..graph import Graph
-from ..tensor.choosing import data_range
-from .batches import each_batch, live_nodes, naming_batch, observer, require_graph, runs_of
+from ..graph.graph import live_nodes, require_graph
+from ..ops.lstm import Lstm
+from ..plots import plot_histogram
+from ..tensor import DType, as_dtype
+from ..tensor.methods import METHODS
+from .batches import each_batch, naming_batch, runs_of
+from .histograms import Histogram, Range
+from .observing import Histograms, Observer, Run, merged, observe_on
 
-Range = tuple[float, float]
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from matplotlib.figure import Figure
+
+ACTIVATION_DTYPES = (DType.qint8, DType.quint8, DType.qint16)
 
 
 class Calibration:
-    """What `calibrate` saw. `a + b` is the calibration of both sets of data."""
+    """What `calibrate` saw. `a + b` is exactly the calibration of both sets of data."""
 
-    def __init__(self, fingerprint: str, ranges: Mapping[str, Range]) -> None:
+    def __init__(self, fingerprint: str, histograms: Histograms) -> None:
         self._fingerprint = fingerprint
-        self._ranges = dict(ranges)
+        self._histograms = histograms
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A calibration that was pickled with ranges alone serves every method with those.
+        ranges = state.pop("_ranges", {})
+        self._histograms = {name: Histogram.of_range(*ends) for name, ends in ranges.items()}
+        vars(self).update(state)
 
     @property
     def ranges(self) -> dict[str, Range]:
         """Each value's (low, high) by name, widened to hold zero."""
-        return dict(self._ranges)
+        return {key: (h.low, h.high) for key, h in self._histograms.items() if isinstance(key, str)}
+
+    def chosen_range(
+        self, name: str, method: str = "minmax", dtype: DType | str = "qint8"
+    ) -> Range:
+        """The range that `method` keeps of a value. Values that share parameters get the union."""
+        op = "Calibration.chosen_range"
+        require_name(op, "name", name, self.ranges)
+        require_choice(op, "method", method, METHODS)
+        return self._histograms[name].chosen_range(method, as_dtype(op, dtype, ACTIVATION_DTYPES))
+
+    def plot(
+        self, name: str, method: str | Iterable[str] = "minmax", dtype: DType | str = "qint8"
+    ) -> Figure:
+        """Draw a value's histogram, with the range that a method, or each of several, chooses."""
+        methods = [method] if isinstance(method, str) else list(method)
+        ranges = {each: self.chosen_range(name, each, dtype) for each in methods}
+        low, high = self.chosen_range(name)
+        edges, histogram = np.linspace(low, high if low < high else 1, 201), self._histograms[name]
+        return plot_histogram(name, edges, histogram.counts_between(edges), histogram.zeros, ranges)
 
     def __add__(self, other: Calibration) -> Calibration:
         if not isinstance(other, Calibration):
             return NotImplemented
         if self._fingerprint != other._fingerprint:
             raise InvalidParameterError("Calibration: both sides of + must be of the same graph")
-        ranges = {name: union(seen, other._ranges[name]) for name, seen in self._ranges.items()}
-        return Calibration(self._fingerprint, ranges)
+        return Calibration(self._fingerprint, merged(self._histograms, other._histograms))
+
+    def __radd__(self, other: int) -> Calibration:
+        """So that `sum` takes calibrations."""
+        return self if isinstance(other, int) and other == 0 else NotImplemented
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Calibration):
             return NotImplemented
-        return (self._fingerprint, self._ranges) == (other._fingerprint, other._ranges)
+        return (self._fingerprint, self._histograms) == (other._fingerprint, other._histograms)
 
     def __repr__(self) -> str:
-        return f"<Calibration of {len(self._ranges)} values>"
+        return f"<Calibration of {len(self.ranges)} values>"
 
 
 def calibrate(
     graph: Graph, batches: Any, *, executor: Executor | None = None, progress: bool | None = None
 ) -> Calibration:
-    """Run a float graph on `batches`, and keep the range of each of its values.
+    """Run a float graph on `batches`, and keep the range and the histogram of each of its values.
 
     `batches` is an iterable of what `Runtime.run` takes, or one array of cases. Each case starts
-    from the initial state. By default, a progress bar shows on a terminal after a second.
+    from the initial state. `executor` spreads the batches over its workers, which changes nothing
+    in the result. By default, a progress bar shows on a terminal after a second.
+
+    >>> graph = xnnq.Graph()
+    >>> graph.output("y", xnnq.relu(graph.input("x", (None, 2)), name="y"))
+    >>> xnnq.calibrate(graph, np.array([[-1.0, 2.0], [0.5, 3.0]])).ranges
+    {'x': (-1.0, 3.0), 'y': (0.0, 3.0)}
     """
     op = "calibrate"
     require_graph(op, "graph", graph)
-    if executor is not None:
-        raise UnsupportedError(
-            f"{op}: executor is {executor!r}, and must be None; calibrate parts, and merge with +"
-        )
     require_float(op, graph)
-    runtime = observer(graph)
-    ranges: dict[str, Range] = {}
-    for index, batch in enumerate(_with_progress(each_batch(op, batches), progress)):
-        with naming_batch(op, index):
-            for arguments in runs_of([graph], batch, batch is batches):
-                runtime.reset()
-                for name, reals in runtime.run(*arguments).items():
-                    low, high = data_range("run", repr(name), np.asarray(reals, np.float32))
-                    ranges[name] = union(ranges.get(name, (0.0, 0.0)), (float(low), float(high)))
-    if not ranges:
+    runs, key = _runs(graph, batches, progress), fingerprint(graph)
+    if executor is None:
+        histograms = Observer(graph).observe(runs)
+    elif callable(getattr(executor, "submit", None)):
+        histograms = observe_on(executor, graph, key, runs)
+    else:
+        raise InvalidParameterError(
+            f"{op}: executor is {executor!r}, and must be a concurrent.futures.Executor"
+        )
+    if not histograms:
         raise InvalidParameterError(f"{op}: batches holds 0 cases, and needs at least 1")
-    return Calibration(fingerprint(graph), ranges)
-
-
-def union(a: Range, b: Range) -> Range:
-    return min(a[0], b[0]), max(a[1], b[1])
+    return Calibration(key, histograms)
 
 
 def require_float(op: str, graph: Graph) -> None:
@@ -87,22 +124,44 @@ def require_float(op: str, graph: Graph) -> None:
             )
 
 
+def require_name(op: str, what: str, name: object, names: Iterable[str]) -> None:
+    if not isinstance(name, str) or name not in names:
+        from difflib import get_close_matches
+
+        close = get_close_matches(str(name), list(names), 3, 0)
+        raise InvalidParameterError(
+            f"{op}: {what} is {name!r}, and must be one of the graph's; the closest are {close}"
+        )
+
+
 def fingerprint(graph: Graph) -> str:
     """Equal for graphs that compute the same values under the same names."""
     digest = hashlib.sha256(repr([*graph.inputs, *(s.name for s in graph._states)]).encode())
     for node in live_nodes(graph):
         digest.update(repr((node.operator, node)).encode())
-        for value in node.inputs:
-            if value._data is not None:
-                digest.update(value._data.reshape(-1).view(np.uint8).data)
+        held = node.operator.weights.tensors if isinstance(node.operator, Lstm) else []
+        for data in (*(value._data for value in node.inputs), *held):
+            if data is not None:
+                digest.update(data.reshape(-1).view(np.uint8).data)
     return digest.hexdigest()
 
 
-def _with_progress(batches: Iterable[Any], progress: bool | None) -> Iterable[Any]:
+def _runs(graph: Graph, batches: Any, progress: bool | None) -> Iterator[Run]:
+    """The bar counts batches, or the runs that one array is cut into."""
+    given = each_batch("calibrate", batches)
+    is_one_array = given is not batches
+    for index, batch in enumerate(given if is_one_array else _shown(given, "batch", progress)):
+        with naming_batch("calibrate", index):
+            runs = runs_of([graph], batch, is_one_array)
+            for arguments in _shown(runs, "run", progress) if is_one_array else runs:
+                yield index, arguments
+
+
+def _shown(items: Iterable[Any], unit: str, progress: bool | None) -> Iterable[Any]:
     if progress is False:
-        return batches
+        return items
     from tqdm import tqdm  # slow to import
 
     if progress is None:
-        return tqdm(batches, "calibrating", unit="batch", disable=None, delay=1, leave=False)
-    return tqdm(batches, "calibrating", unit="batch")
+        return tqdm(items, "calibrating", unit=unit, disable=None, delay=1, leave=False)
+    return tqdm(items, "calibrating", unit=unit)

@@ -22,9 +22,9 @@ from .dtypes import DType, code_range
 
 METHODS = ("minmax", "percentile", "entropy", "mse")
 
-_OUTLIER_SHARE = 1e-4
-_BINS = 2048
-_FEWEST_VALUES = {"percentile": 10_000, "entropy": _BINS, "mse": 1}  # or else minmax is used
+OUTLIER_SHARE = 1e-4
+BINS = 2048
+_FEWEST_VALUES = {"percentile": 10_000, "entropy": BINS, "mse": 1}  # or else minmax is used
 _ZERO_POINTS_TRIED = 7
 
 
@@ -133,7 +133,7 @@ def _search(
 
 def _percentiles(row: Array, low: float, high: float, dtype: DType) -> tuple[float, float]:
     """Without the most extreme values at each end."""
-    dropped = int(len(row) * _OUTLIER_SHARE)
+    dropped = int(len(row) * OUTLIER_SHARE)
     kept = np.empty(0, np.float32)
     for part in in_parts(row):
         kept = np.concatenate([kept, as_float32(part)])
@@ -146,21 +146,26 @@ def _percentiles(row: Array, low: float, high: float, dtype: DType) -> tuple[flo
 
 
 def _least_divergent(row: Array, low: float, high: float, dtype: DType) -> tuple[float, float]:
-    """Clipped at the size whose quantized histogram has the least KL divergence from the data's."""
-    first, last = code_range(dtype, 0)
-    is_two_sided = (low < 0 < high) or dtype not in (DType.qint8, DType.quint8)
-    levels, largest = (last - first + 1) // (2 if is_two_sided else 1), float(max(-low, high))
-    if largest == 0 or levels >= _BINS:
+    largest = float(max(-low, high))
+    if largest == 0:
         return low, high
-    counts = np.zeros(_BINS)
+    counts = np.zeros(BINS)
     for part in map(as_float32, in_parts(row)):
         sizes = np.abs(part[part != 0]).astype(np.float64)  # zero is exact at any scale
         counts += np.bincount(
-            np.minimum(sizes / largest * _BINS, _BINS - 1).astype(int), minlength=_BINS
+            np.minimum(sizes / largest * BINS, BINS - 1).astype(int), minlength=BINS
         )
-    candidates = range(_BINS, max(levels, _BINS // 16) - 1, -16)
-    limit = min(candidates, key=lambda bins: _divergence(counts, bins, levels)) / _BINS * largest
+    limit = least_divergent_limit(counts, low, high, dtype) * largest
     return max(low, -limit), min(high, limit)
+
+
+def least_divergent_limit(counts: Array, low: float, high: float, dtype: DType) -> float:
+    """The share of a histogram of sizes whose quantized form has the least KL divergence."""
+    first, last = code_range(dtype, 0)
+    is_two_sided = (low < 0 < high) or dtype not in (DType.qint8, DType.quint8)
+    levels = (last - first + 1) // (2 if is_two_sided else 1)
+    candidates = range(BINS, max(levels, BINS // 16) - 1, -16)
+    return min(candidates, key=lambda bins: _divergence(counts, bins, levels), default=BINS) / BINS
 
 
 def _divergence(counts: Array, bins: int, levels: int) -> float:

@@ -16,6 +16,9 @@
 #elif defined(XNNQ_VARIANT_avx2)
 #define VECTOR_BYTES 32
 #define INSTRUCTION_SET "avx2.h"
+#elif defined(XNNQ_VARIANT_neon_dot)
+#define VECTOR_BYTES 16
+#define INSTRUCTION_SET "neon_dot.h"
 #elif defined(__SSE2__) && !defined(XNNQ_PORTABLE)
 #define VECTOR_BYTES 16
 #define INSTRUCTION_SET "sse2.h"
@@ -135,6 +138,10 @@ typedef vi8 vbytes;
 #define permute(x, order) ((x) & (order))
 #endif
 
+typedef VECTOR(int8_t, VECTOR_BYTES / 2) vhalf;
+typedef VECTOR(int8_t, VECTOR_BYTES / 4) vquarter;
+typedef union { vi8 whole; vhalf halves[2]; vquarter quarters[4]; } vparts;
+OP void store_part(void *p, vi8 x, int index, int nbytes) { if (nbytes == sizeof(vhalf)) AT(vhalf, p) = ((vparts){x}).halves[index]; else AT(vquarter, p) = ((vparts){x}).quarters[index]; }
 OP vi16 widen_low(vi8 x) { return (vi16)zip_low(x, (vi8){0}); }
 OP vi16 widen_high(vi8 x) { return (vi16)zip_high(x, (vi8){0}); }
 OP vbytes load_bytes(const void *p) { return AT(vbytes, p); }

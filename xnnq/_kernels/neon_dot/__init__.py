@@ -1,0 +1,1 @@
+"""The build puts the neon_dot kernels here."""

@@ -1,0 +1,117 @@
+"""What the rows of the export table see: the file's tensors and operators, as they are added."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, Shape
+from ..errors import UnsupportedError
+from ..graph import Value
+from ..graph.names import UniqueNames
+from ..graph.values import constant_data
+from ..targets import Rules
+from ..tensor import DType, TensorType, type_of
+from .tflite_file import OperatorRecord, TensorRecord
+from .tflite_operators import OPERATORS
+from .tflite_tensors import DTYPES, MAX_ELEMENTS
+from .tflite_versions import version_of
+
+_TYPE_NAMES = {dtype: name for name, dtypes in DTYPES.items() for dtype in dtypes}
+
+
+class Building:
+    """`shapes` has a whole shape for each value, which a runtime uses until it is told another."""
+
+    def __init__(
+        self, shapes: Mapping[Value, Shape], names: Mapping[Value, str], rules: Rules
+    ) -> None:
+        self.tensors: list[TensorRecord] = []
+        self.operators: list[OperatorRecord] = []
+        self.shapes, self.rules = shapes, rules
+        self.indices: dict[Value, int] = {}
+        self._replaced: set[Value] = set()
+        self._names, self._unique = names, UniqueNames(names.values())
+
+    def tensor(self, value: Value, **changes: Any) -> int:
+        if value not in self.indices:
+            if value.allocation == "persistent" and not changes:
+                raise UnsupportedError(f"it reads the state {value.name!r}, and only an LSTM may")
+            shape = self.shapes.get(value, value.shape)
+            self.indices[value] = self._add(
+                self._names[value], value.type, shape, constant_data(value)
+            )
+            self.tensors[-1] = self.tensors[-1]._replace(**changes)
+        return self.indices[value]
+
+    def extra(
+        self,
+        name: str,
+        type: TensorType,
+        shape: Shape | None = None,
+        data: Array | None = None,
+        **changes: Any,
+    ) -> int:
+        """A tensor that stands for no value of the graph."""
+        index = self._add(
+            self._unique.take(name), type, type.shape if shape is None else shape, data
+        )
+        self.tensors[index] = self.tensors[index]._replace(**changes)
+        return index
+
+    def named_like(self, value: Value | None, default: str, data: Array, **changes: Any) -> int:
+        """A constant that takes the place of `value`, and its name the first time."""
+        index = self.extra(default, type_of(data), data=data, **changes)
+        if value is not None and value not in self._replaced and value not in self.indices:
+            self._replaced.add(value)
+            self.tensors[index] = self.tensors[index]._replace(name=self._names[value])
+        return index
+
+    def integers(self, name: str, numbers: Any) -> int:
+        array = np.array(numbers, object)
+        if any(not -(2**31) <= number < 2**31 for number in array.flat):
+            raise UnsupportedError(f"it needs the numbers {numbers}, which must fit int32")
+        return self.extra(name, TensorType(DType.int32, array.shape), data=array.astype(np.int32))
+
+    def operator(
+        self,
+        name: str,
+        inputs: Sequence[int | Value],
+        outputs: Sequence[int | Value],
+        intermediates: Sequence[int] = (),
+        **options: Any,
+    ) -> None:
+        sources, results = (
+            tuple(self.tensor(end) if isinstance(end, Value) else end for end in side)
+            for side in (inputs, outputs)
+        )
+        records = [None if index == -1 else self.tensors[index] for index in sources]
+        version = version_of(name, records, self.tensors[results[0]], options)
+        kind = OPERATORS[name].options_type
+        self.operators.append(
+            OperatorRecord(name, sources, results, kind, options, tuple(intermediates), version)
+        )
+
+    def _add(self, name: str, type: TensorType, shape: Shape, data: Array | None) -> int:
+        if type.dtype not in _TYPE_NAMES or type.dtype in (DType.fp16, DType.bf16):
+            raise UnsupportedError(f"{name!r} is {type.dtype}, which TFLite's kernels do not take")
+        if np.prod([max(length, 1) for length in shape], dtype=object) > MAX_ELEMENTS:
+            raise UnsupportedError(
+                f"{name!r} has shape {shape}, and the limit is {MAX_ELEMENTS} elements"
+            )
+        scales = np.empty(0) if type.scale is None else np.ravel(type.scale)
+        signature = tuple(-1 if length is None else length for length in type.shape)
+        self.tensors.append(
+            TensorRecord(
+                name,
+                _TYPE_NAMES[type.dtype],
+                tuple(shape),
+                signature if None in type.shape else (),
+                scales,
+                np.full(scales.size, type.zero_point or 0),
+                type.axis or 0,
+                data,
+                (),
+            )
+        )
+        return len(self.tensors) - 1

@@ -1,0 +1,127 @@
+"""What calibration keeps of one value, and the range that each method chooses from it.
+
+A bin holds the floats that share their leading 16 bits, so it is under 1% wide. No bin depends on
+the data, and counts are integers: histograms add up exactly, in any order.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import _kernels
+from .._kernels.scheduler import run_step
+from ..arrays import Array, dense
+from ..tensor import DType
+from ..tensor.choosing import data_range
+from ..tensor.dtypes import LAYOUTS
+from ..tensor.methods import BINS, OUTLIER_SHARE, least_divergent_limit
+
+Range = tuple[float, float]
+
+_CLIPS_TRIED = np.geomspace(1, 2**-10, 161)  # as shares of each end
+
+
+class Tally:
+    """Gathers a Histogram, in memory that does not grow."""
+
+    def __init__(self) -> None:
+        kernels = _kernels.histogram
+        self._counts = np.zeros(kernels.BIN_COUNT + kernels.ZERO_BIN_COUNT, np.int64)
+        self._range: Range = (0.0, 0.0)
+
+    def add(self, name: str, tensor: Array) -> None:
+        reals = dense(np.asarray(tensor, np.float32))
+        low, high = data_range("run", repr(name), reals)
+        self._range = union(self._range, (float(low) + 0, float(high) + 0))
+        run_step(_kernels.histogram.Histogram(reals.size), [reals], [self._counts])
+
+    def histogram(self) -> Histogram:
+        counts, zeros = np.split(self._counts, [_kernels.histogram.BIN_COUNT])
+        bins = np.flatnonzero(counts != 0)
+        return Histogram(*self._range, int(zeros.sum()), bins.astype(np.uint16), counts[bins])
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    low: float  # the range is widened to hold zero
+    high: float
+    zeros: int
+    bins: Array  # the leading bits of those in use, in order
+    counts: Array
+
+    @staticmethod
+    def of_range(low: float, high: float) -> Histogram:
+        return Histogram(low, high, 0, np.empty(0, np.uint16), np.empty(0, np.int64))
+
+    def __add__(self, other: Histogram) -> Histogram:
+        bins = np.union1d(self.bins, other.bins)
+        counts = np.zeros(len(bins), np.int64)
+        for part in (self, other):
+            counts[np.searchsorted(bins, part.bins)] += part.counts
+        ends = union((self.low, self.high), (other.low, other.high))
+        return Histogram(*ends, self.zeros + other.zeros, bins, counts)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Histogram) and all(
+            np.array_equal(value, vars(other)[field]) for field, value in vars(self).items()
+        )
+
+    def intervals(self) -> tuple[Array, Array, Array]:
+        """From the least to the greatest: where each bin starts and ends, and its count."""
+        bits = self.bins.astype(np.uint32) << 16
+        ends = np.sort([bits.view(np.float32), (bits | 0xFFFF).view(np.float32)], 0)
+        starts, stops = np.clip(ends.astype(np.float64), self.low, self.high)
+        order = np.argsort(starts, kind="stable")
+        return starts[order], stops[order], self.counts[order]
+
+    def counts_between(self, edges: Array) -> Array:
+        """Without the zeros. Values are taken to be spread evenly within a bin."""
+        starts, stops, counts = self.intervals()
+        if not len(counts):
+            return np.zeros(len(edges) - 1)
+        totals = np.cumsum(counts)
+        places, below = np.ravel([starts, stops], "F"), np.ravel([totals - counts, totals], "F")
+        reached = np.interp(edges, places, below)
+        reached[edges <= self.low] = 0
+        return np.diff(reached)
+
+    def chosen_range(self, method: str, dtype: DType) -> Range:
+        if method == "minmax" or not len(self.bins):
+            return self.low, self.high
+        choose = {"percentile": self._percentiles, "entropy": self._entropy, "mse": self._mse}
+        low, high = choose[method](dtype)
+        return (float(low), float(high)) if low < high else (self.low, self.high)
+
+    def _percentiles(self, dtype: DType) -> Range:
+        starts, stops, counts = self.intervals()
+        dropped = int((counts.sum() + self.zeros) * OUTLIER_SHARE)
+        low = starts[np.cumsum(counts) > dropped].min(initial=0)
+        return low, stops[np.cumsum(counts[::-1])[::-1] > dropped].max(initial=0)
+
+    def _entropy(self, dtype: DType) -> Range:
+        if self.counts.sum() < BINS:
+            return self.low, self.high
+        largest = max(-self.low, self.high)
+        edges = np.linspace(0, largest, BINS + 1)
+        sizes = self.counts_between(edges) + self.counts_between(-edges[::-1])[::-1]
+        limit = largest * least_divergent_limit(sizes, self.low, self.high, dtype)
+        return max(self.low, -limit), min(self.high, limit)
+
+    def _mse(self, dtype: DType) -> Range:
+        """Within the range the error is taken to be uniform over a step. Zeros have none."""
+        starts, stops, counts = self.intervals()
+        middles, (first, last) = (starts + stops) / 2, LAYOUTS[dtype].codes
+        lows, highs = self.low * _CLIPS_TRIED[:, None], self.high * _CLIPS_TRIED[:, None]
+        below, above = np.maximum(lows - middles, 0), np.maximum(middles - highs, 0)
+        clipping = np.add.outer((below**2 * counts).sum(1), (above**2 * counts).sum(1))
+        inside = counts.sum() - np.add.outer((below > 0) @ counts, (above > 0) @ counts)
+        spans = 2 * np.maximum(highs.T, -lows) if dtype == DType.qint16 else highs.T - lows
+        errors = clipping + inside * (spans / (last - first)) ** 2 / 12
+        i, j = np.unravel_index(np.argmin(errors), errors.shape)
+        return lows[i, 0], highs[j, 0]
+
+
+def union(a: Range, b: Range) -> Range:
+    return min(a[0], b[0]), max(a[1], b[1])

@@ -1,0 +1,138 @@
+"""Runs a float graph on batches and tallies its values, here or on an executor's workers."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..graph import Graph, Node, Runtime, Value
+from ..graph.graph import live_nodes
+from ..graph.names import UniqueNames
+from ..ops.lstm_real import RealLstm
+from ..tensor import QTensor, Tensor
+from ..tensor.dtypes import FLOATS
+from .batches import naming_batch
+from .histograms import Histogram, Tally
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor, Future
+
+# A value's name, or an LSTM's name and that of a value inside it.
+Key = str | tuple[str, str]
+Histograms = dict[Key, Histogram]
+Run = tuple[int, Sequence[Tensor]]  # the number of the batch that it comes from, and its arguments
+
+_TASK_NBYTES = 2**20  # of input
+_MOST_RUNS_IN_A_TASK = 32
+_FEWEST_IN_FLIGHT = 8
+
+_worker = threading.local()
+
+
+class Observer:
+    def __init__(self, graph: Graph, threads: int | None = None) -> None:
+        nodes, names = live_nodes(graph), UniqueNames(graph._values)
+        values = [*graph.inputs.values(), *graph._states, *(v for n in nodes for v in n.outputs)]
+        outputs = {value.name: value for value in values if value.dtype in FLOATS}
+        self._lstms: dict[str, tuple[str, RealLstm]] = {}
+        for index, node in enumerate(nodes):
+            if isinstance(node.operator, RealLstm):
+                operator = replace(node.operator, observes=True)
+                inner = Value(
+                    None, names.take(node.name), operator.infer([v.type for v in node.inputs])[-1]
+                )
+                nodes[index] = Node(operator, node.inputs, (*node.outputs, inner))
+                outputs[inner.name], self._lstms[inner.name] = inner, (node.name, operator)
+        self._runtime = Runtime(graph, outputs, threads=threads, nodes=nodes)
+
+    def observe(self, runs: Iterable[Run]) -> Histograms:
+        tallies: dict[Key, Tally] = defaultdict(Tally)
+        for batch, arguments in runs:
+            with naming_batch("calibrate", batch):
+                self._runtime.reset()
+                for name, tensor in self._runtime.run(*arguments).items():
+                    if name not in self._lstms:
+                        tallies[name].add(name, tensor)
+                        continue
+                    layer, operator = self._lstms[name]
+                    for part, inner in operator.inner_values(tensor).items():
+                        tallies[layer, part].add(layer, inner)
+        return {key: tally.histogram() for key, tally in tallies.items()}
+
+
+def merged(a: Histograms, b: Histograms) -> Histograms:
+    return {key: a[key] + b[key] if a else b[key] for key in b}
+
+
+def observe_on(
+    executor: Executor, graph: Graph, fingerprint: str, runs: Iterable[Run]
+) -> Histograms:
+    """A worker keeps the graph compiled. It is sent with the first tasks, and then on request."""
+    from concurrent.futures import FIRST_COMPLETED, wait  # slow to import
+
+    content, limit = pickle.dumps(graph), _most_in_flight(executor)
+    pending: dict[Future[Histograms | None], list[Run]] = {}
+    total: Histograms = {}
+
+    def submit(task: list[Run], has_graph: bool) -> None:
+        pending[executor.submit(_work, fingerprint, content if has_graph else None, task)] = task
+
+    def wait_until(is_enough: Callable[[], bool]) -> None:
+        nonlocal total
+        while not is_enough():
+            for future in wait(pending, return_when=FIRST_COMPLETED).done:
+                task, result = pending.pop(future), future.result()
+                if result is None:
+                    submit(task, True)
+                else:
+                    total = merged(total, result)
+
+    try:
+        for count, task in enumerate(_tasks(runs)):
+            wait_until(lambda: len(pending) < limit)
+            submit(task, count < limit)
+        wait_until(lambda: not pending)
+    finally:
+        for future in pending:
+            future.cancel()
+    return total
+
+
+def _work(fingerprint: str, content: bytes | None, task: list[Run]) -> Histograms | None:
+    if getattr(_worker, "fingerprint", None) != fingerprint:
+        if content is None:
+            return None
+        _worker.observer, _worker.fingerprint = Observer(pickle.loads(content), 1), fingerprint
+    observer: Observer = _worker.observer
+    return observer.observe(task)
+
+
+def _tasks(runs: Iterable[Run]) -> Iterator[list[Run]]:
+    """The runs of one batch, a few at a time. They are copied, as a loader may reuse its buffer."""
+    task: list[Run] = []
+    nbytes = 0
+    for batch, arguments in runs:
+        if task and (
+            batch != task[0][0] or len(task) == _MOST_RUNS_IN_A_TASK or nbytes > _TASK_NBYTES
+        ):
+            yield task
+            task, nbytes = [], 0
+        task.append((batch, [x if isinstance(x, QTensor) else np.array(x) for x in arguments]))
+        nbytes += sum(x.nbytes for x in arguments)
+    if task:
+        yield task
+
+
+def _most_in_flight(executor: Any) -> int:
+    """Two for each worker. No public interface tells their number, so it is asked for politely."""
+    client = getattr(executor, "_client", None)  # Dask's
+    workers = sum(client.nthreads().values()) if hasattr(client, "nthreads") and client else 0
+    workers = workers or getattr(executor, "_max_workers", None) or os.cpu_count() or 1
+    return max(2 * workers, _FEWEST_IN_FLIGHT)
