@@ -3,18 +3,19 @@
 import copy
 import os
 import runpy
+import subprocess
 import tempfile
 from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
-from setuptools.errors import CompileError, LinkError
 
 PACKAGE = "xnnq._kernels"
 KERNELS = Path("xnnq/_kernels")
 TABLE = runpy.run_path(str(KERNELS / "variants.py"))
 ONLY_VARIANTS = os.environ.get("XNNQ_VARIANTS", "").split()
+IS_CHECKED = os.environ.get("XNNQ_BOUNDSCHECK") == "1"
 HEADERS = sorted(map(str, KERNELS.glob("simd/*.h")))
 
 FLAGS = ["-O3", "-g0", "-fwrapv", "-fno-strict-aliasing", "-fsigned-char"]
@@ -22,9 +23,9 @@ FLAGS = ["-O3", "-g0", "-fwrapv", "-fno-strict-aliasing", "-fsigned-char"]
 FLAGS += ["-fno-fast-math", "-ffp-contract=off"]
 DIRECTIVES = {
     "language_level": 3,
-    "boundscheck": False,
+    "boundscheck": IS_CHECKED,
     "wraparound": False,
-    "initializedcheck": False,
+    "initializedcheck": IS_CHECKED,
     "cdivision": True,
     "auto_pickle": False,
 }
@@ -86,12 +87,12 @@ class BuildKernels(build_ext):
 
     def builds(self, program: str, flags: list[str]) -> bool:
         with tempfile.TemporaryDirectory() as folder:
-            source = Path(folder, "probe.c")
-            source.write_text(program)
-            try:
-                objects = self.compiler.compile([str(source)], folder, extra_postargs=flags)
-                self.compiler.link_shared_object(objects, "probe.so", folder, extra_postargs=flags)
-            except (CompileError, LinkError):
+            Path(folder, "probe.c").write_text(program)
+            commands = (
+                [*self.compiler.compiler_so, *flags, "-c", "probe.c", "-o", "probe.o"],
+                [*self.compiler.linker_so, "probe.o", *flags, "-o", "probe.so"],
+            )
+            if any(subprocess.run(c, cwd=folder, capture_output=True).returncode for c in commands):
                 print(f"xnnq: the compiler cannot use {' '.join(flags)}; building without it")
                 return False
         return True

@@ -58,7 +58,11 @@ def built_variants() -> list[str]:
 
 
 def cpu_variants() -> list[str]:
-    """The kernel variants that this CPU can run, best first."""
+    """The kernel variants that this CPU can run, best first.
+
+    >>> xnnq.cpu_variants()[-1]
+    'baseline'
+    """
     features = cpu.features()
     return [name for name in built_variants() if features.issuperset(VARIANTS[name])]
 
@@ -74,10 +78,19 @@ def use_variant(name: str) -> None:
             f"XNNQ_CPU: the variant is {name!r}, and this CPU and build can run {', '.join(usable)}"
         )
     for module in VECTOR_MODULES:
-        globals()[module] = import_module(f"{__name__}.{name}.{module}")
+        globals().pop(module, None)
     variant = name
     for forget in on_change:
         forget()
 
+
+def _load(module: str) -> object:
+    if module not in VECTOR_MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {module!r}")
+    return globals().setdefault(module, import_module(f"{__name__}.{variant}.{module}"))
+
+
+if not TYPE_CHECKING:
+    __getattr__ = _load
 
 use_variant(os.environ.get("XNNQ_CPU") or cpu_variants()[0])

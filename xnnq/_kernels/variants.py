@@ -6,6 +6,7 @@ _X86_64_V4 = (*_X86_64_V3, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx51
 # Best first. Each feature is both a -m flag of the compiler and a name from cpu.features().
 VARIANTS: dict[str, tuple[str, ...]] = {
     "avx512": (*_X86_64_V4, "avx512vnni", "avx512vbmi"),
+    "avx512bw": _X86_64_V4,
     "avx2": _X86_64_V3,
     "neon_dot": ("arch=armv8.2-a+dotprod",),
     "baseline": (),

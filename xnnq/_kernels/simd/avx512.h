@@ -1,4 +1,4 @@
-/* x86-64-v4 with VNNI and VBMI. */
+/* x86-64-v4, with VNNI and VBMI or without. */
 #include <immintrin.h>
 
 #define I(x) ((__m512i)(x))
@@ -57,10 +57,6 @@ OP vi64 widen_i32(const void *p) { return (vi64)_mm512_cvtepi32_epi64(_mm256_loa
 
 #define TILE_ROWS 6
 #define TILE_VECTORS 4
-#define DOT_DEPTH 4
-OP void store_dot_inputs(void *p, vi8 x) { store_i8(p, x); }
-OP vi32 load_dot_weights(const void *p) { return load_i32(p); }
-OP vi32 dot(vi32 sum, vi32 inputs, vi32 weights) { return (vi32)_mm512_dpbusd_epi32(I(sum), I(inputs), I(weights)); }
 OP vf32 multiply_add(vf32 sum, vf32 a, vf32 b) { return _mm512_fmadd_ps(a, b, sum); }
 
 OP vf64 low_f32_to_f64(vf32 x) { return _mm512_cvtps_pd(_mm512_castps512_ps256(x)); }
@@ -71,17 +67,34 @@ OP vf32 narrow_f64(vf64 low, vf64 high) { return _mm512_insertf32x8(_mm512_castp
 OP vf32 widen_f16(const void *p) { return _mm512_cvtph_ps(_mm256_loadu_si256(p)); }
 OP void store_f16(void *p, vf32 x) { _mm256_storeu_si256(p, _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT)); }
 
-#define PERMUTE_BYTES 64
-typedef vi8 vbytes;
-OP vbytes permute(vbytes x, vbytes order) { return (vbytes)_mm512_maskz_permutexvar_epi8(_mm512_movepi8_mask(I(~order)), I(order), I(x)); }
-
-OP vi32 nibble_dot(vi32 sum, vi8 nibbles, vi32 inputs) { return dot(sum, (vi32)nibbles, inputs); }
-OP vi32 nibble_total(vi32 sum) { return sum; }
-
-OP vi32 load_dot_taps(const char *p, intptr_t step) { return widen_u8(p) | widen_u8(p + step) << 8 | widen_u8(p + 2 * step) << 16 | widen_u8(p + 3 * step) << 24; }
 OP vi32 gather_i32(const int32_t *table, vi32 i) { return (vi32)_mm512_i32gather_epi32(I(i), table, 4); }
 OP vi32 abs_i32(vi32 x) { return (vi32)_mm512_abs_epi32(I(x)); }
 OP vi32 with_sign_i32(vi32 size, vi32 sign) { return (size ^ (sign >> 31)) - (sign >> 31); }
 
+#ifdef XNNQ_VARIANT_avx512
+#define DOT_DEPTH 4
+OP void store_dot_inputs(void *p, vi8 x) { store_i8(p, x); }
+OP vi32 load_dot_weights(const void *p) { return load_i32(p); }
+OP vi32 dot(vi32 sum, vi32 inputs, vi32 weights) { return (vi32)_mm512_dpbusd_epi32(I(sum), I(inputs), I(weights)); }
+#define PERMUTE_BYTES 64
+typedef vi8 vbytes;
+OP vbytes permute(vbytes x, vbytes order) { return (vbytes)_mm512_maskz_permutexvar_epi8(_mm512_movepi8_mask(I(~order)), I(order), I(x)); }
+OP vi32 nibble_dot(vi32 sum, vi8 nibbles, vi32 inputs) { return dot(sum, (vi32)nibbles, inputs); }
+OP vi32 nibble_total(vi32 sum) { return sum; }
+OP vi32 load_dot_taps(const char *p, intptr_t step) { return widen_u8(p) | widen_u8(p + step) << 8 | widen_u8(p + 2 * step) << 16 | widen_u8(p + 3 * step) << 24; }
 #define LOOKUP_BYTES 64
 OP vi8 look_up(const void *table, vi8 index) { return (vi8)_mm512_maskz_permutexvar_epi8(_mm512_testn_epi8_mask(I(index), I(splat_i8(0xc0))), I(index), I(load_i8(table))); }
+#else /* avx2.h has the reasons */
+#define DOT_DEPTH 2
+OP void store_dot_inputs(void *p, vi8 x) { _mm512_storeu_si512(p, _mm512_cvtepu8_epi16(_mm512_castsi512_si256(I(x)))); _mm512_storeu_si512((__m512i *)p + 1, _mm512_cvtepu8_epi16(_mm512_extracti64x4_epi64(I(x), 1))); }
+OP vi32 load_dot_weights(const void *p) { return (vi32)_mm512_cvtepi8_epi16(_mm256_loadu_si256(p)); }
+OP vi32 dot(vi32 sum, vi32 inputs, vi32 weights) { return sum + multiply_pairs((vi16)inputs, (vi16)weights); }
+#define PERMUTE_BYTES 16
+typedef VECTOR(int8_t, 16) vbytes;
+OP vbytes permute(vbytes x, vbytes order) { return (vbytes)_mm_shuffle_epi8((__m128i)x, (__m128i)order); }
+OP vi32 nibble_dot(vi32 sum, vi8 nibbles, vi32 inputs) { return (vi32)((vi16)sum + weigh_pairs((vi8)inputs, (vi16)nibbles)); }
+OP vi32 nibble_total(vi32 sum) { return multiply_pairs((vi16)sum, splat_i16(1)); }
+OP vi32 load_dot_taps(const char *p, intptr_t step) { return widen_u8(p) | widen_u8(p + step) << 16; }
+#define LOOKUP_BYTES 16
+OP vi8 look_up(const void *table, vi8 index) { return (vi8)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128(table)), _mm512_adds_epu8(I(index), I(splat_i8(0x70)))); }
+#endif

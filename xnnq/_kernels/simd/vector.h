@@ -10,7 +10,7 @@
 #define CYTHON_INLINE inline __attribute__((always_inline, unused))
 #define OP static inline __attribute__((always_inline))
 
-#if defined(XNNQ_VARIANT_avx512)
+#if defined(XNNQ_VARIANT_avx512) || defined(XNNQ_VARIANT_avx512bw)
 #define VECTOR_BYTES 64
 #define INSTRUCTION_SET "avx512.h"
 #elif defined(XNNQ_VARIANT_avx2)
