@@ -43,12 +43,11 @@ def test_the_oracle_imports_nothing_of_the_project():
 
 
 def test_importing_loads_no_peer_and_no_slow_dependency():
-    program = "import sys, xnnq; print(*sys.modules)"
+    program = "import sys; from xnnq import *; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "xnnq" in loaded
-    assert not {"tflite", "safetensors", "tqdm", "ai_edge_litert", "torch", "onnxruntime"} & set(
-        loaded
-    )
+    slow = {"ml_dtypes", "tflite", "flatbuffers", "safetensors", "tqdm", "matplotlib"}
+    assert not {*slow, "ai_edge_litert", "torch", "onnxruntime"} & set(loaded)
 
 
 def test_every_kernel_has_a_stub():

@@ -1,66 +1,72 @@
 """Quantize neural networks, and run them bit for bit as a chosen runtime would."""
 
-from . import fixedpoint, testing
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
+
 from ._kernels import cpu_variants
 from ._version import __version__
-from .analysis import Explanation, Report, compare, explain, sensitivity
 from .errors import FormatError, InvalidParameterError, UnsupportedError, XnnqError
-from .formats import load, load_tensors, save, save_tensors
-from .functional import (
-    add,
-    argmax,
-    atan2,
-    average_pool2d,
-    bitwise_and,
-    bitwise_or,
-    bitwise_xor,
-    clip,
-    concatenate,
-    conv2d,
-    copysign,
-    depthwise_conv2d,
-    dequantize,
-    divide,
-    expand_dims,
-    fully_connected,
-    hard_swish,
-    leaky_relu,
-    lstm,
-    max_pool2d,
-    maximum,
-    mean,
-    minimum,
-    modulus,
-    multiply,
-    pad,
-    pow,
-    prelu,
-    quantize,
-    relu,
-    relu6,
-    reshape,
-    resize_bilinear,
-    resize_nearest_neighbor,
-    shift_left,
-    shift_right_arithmetic,
-    shift_right_logical,
-    sigmoid,
-    slice,
-    softmax,
-    split,
-    squared_difference,
-    squeeze,
-    subtract,
-    tanh,
-    transpose,
-    transpose_conv2d,
-)
-from .graph import Graph, Runtime, Trace, Value
-from .ops.lstm_weights import LSTMGate, LSTMWeights
-from .pipeline import Calibration, calibrate, quantize_graph
 from .settings import get_num_threads, set_num_threads, show_config
-from .targets import Target
-from .tensor import DType, QTensor, TensorType
+
+if TYPE_CHECKING:
+    from . import fixedpoint, testing
+    from .analysis import Explanation, Report, compare, explain, sensitivity
+    from .formats import load, load_tensors, save, save_tensors
+    from .functional import (
+        LSTMGate,
+        LSTMWeights,
+        add,
+        argmax,
+        atan2,
+        average_pool2d,
+        bitwise_and,
+        bitwise_or,
+        bitwise_xor,
+        clip,
+        concatenate,
+        conv2d,
+        copysign,
+        depthwise_conv2d,
+        dequantize,
+        divide,
+        expand_dims,
+        fully_connected,
+        hard_swish,
+        leaky_relu,
+        lstm,
+        max_pool2d,
+        maximum,
+        mean,
+        minimum,
+        modulus,
+        multiply,
+        pad,
+        pow,
+        prelu,
+        quantize,
+        relu,
+        relu6,
+        reshape,
+        resize_bilinear,
+        resize_nearest_neighbor,
+        shift_left,
+        shift_right_arithmetic,
+        shift_right_logical,
+        sigmoid,
+        slice,
+        softmax,
+        split,
+        squared_difference,
+        squeeze,
+        subtract,
+        tanh,
+        transpose,
+        transpose_conv2d,
+    )
+    from .graph import Graph, Runtime, Trace, Value
+    from .pipeline import Calibration, calibrate, quantize_graph
+    from .targets import Target
+    from .tensor import DType, QTensor, TensorType
 
 __all__ = [
     "Calibration",
@@ -144,3 +150,24 @@ __all__ = [
     "transpose",
     "transpose_conv2d",
 ]
+
+# A layer is imported when one of its names is first used, so that importing xnnq is quick.
+_LAYERS = ("targets", "tensor", "functional", "graph", "formats", "pipeline", "analysis")
+
+
+def _find(name: str) -> object:
+    if name in ("fixedpoint", "testing"):
+        return _import_module(f".{name}", __name__)
+    for layer in _LAYERS if name in __all__ else ():
+        module = _import_module(f".{layer}", __name__)
+        if name in vars(module):
+            return globals().setdefault(name, getattr(module, name))
+    raise AttributeError(f"module 'xnnq' has no attribute {name!r}")
+
+
+if not TYPE_CHECKING:  # or type checkers would accept any name
+    __getattr__ = _find
+
+
+def __dir__() -> list[str]:
+    return __all__

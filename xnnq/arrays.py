@@ -9,7 +9,6 @@ from functools import cache
 from math import prod
 from typing import Any, SupportsIndex
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
@@ -20,7 +19,17 @@ Shape = tuple[int, ...]
 
 MAX_RANK = 6
 ALIGNMENT = 64
-BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+
+
+@cache
+def bfloat16() -> np.dtype[Any]:
+    import ml_dtypes  # slow, and seldom needed
+
+    return np.dtype(ml_dtypes.bfloat16)
+
+
+def is_bfloat16(dtype: np.dtype[Any]) -> bool:
+    return dtype.type.__name__ == "bfloat16" and dtype == bfloat16()
 
 
 def as_array(op: str, name: str, value: object) -> Array:
@@ -34,7 +43,7 @@ def as_array(op: str, name: str, value: object) -> Array:
 
 
 def is_float(array: Array) -> bool:
-    return array.dtype.kind == "f" or array.dtype == BFLOAT16
+    return array.dtype.kind == "f" or is_bfloat16(array.dtype)
 
 
 def holds_python_ints(array: Array) -> bool:

@@ -45,8 +45,8 @@ def plot_histogram(
     axes.stairs(counts, edges, fill=True, color="0.7", label=f"values, but for {zeros:,} zeros")
     for k, (method, (low, high)) in enumerate(ranges.items()):
         style: dict[str, Any] = {"color": f"C{k}", "linestyle": _STYLES[k % len(_STYLES)]}
-        axes.axvline(low, label=f"{method}: {low:.3g} to {high:.3g}", **style)
-        axes.axvline(high, **style)
+        axes.axvline(low, label=f"{method}: {low:.3g} to {high:.3g}", zorder=0, **style)
+        axes.axvline(high, zorder=0, **style)
     if counts.any():
         axes.set_yscale("log")
         axes.set_ylim(bottom=0.5)

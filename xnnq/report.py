@@ -42,7 +42,10 @@ class Report:
         return len(self.rows)
 
     def plot(self, column: str | None = None) -> Figure:
-        """Draw a bar for each layer: of its SQNR or its time, or of another `column`."""
+        """Draw a bar for each layer: of its SQNR or its time, or of another `column`.
+
+        >>> xnnq.Report([{"name": "conv", "sqnr_db": 31.4}]).plot().savefig("sqnr.png")
+        """
         first = self.rows[0] if self.rows else {}
         numeric = [key for key, value in first.items() if isinstance(value, int | float)]
         column = column or next((key for key in (*_PLOTTED, *numeric) if key in numeric), None)

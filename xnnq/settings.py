@@ -26,17 +26,33 @@ def as_thread_count(op: str, count: object) -> int:
 
 
 def set_num_threads(n: int | None) -> None:
-    """Use at most `n` threads from now on. None restores the default."""
+    """Use at most `n` threads from now on. None restores the default.
+
+    >>> xnnq.set_num_threads(1)
+    >>> xnnq.get_num_threads()
+    1
+    >>> xnnq.set_num_threads(None)
+    """
     threads.choose(as_thread_count("set_num_threads", n))
 
 
 def get_num_threads() -> int:
-    """The most threads that a call would use now. Without OpenMP, or in a forked child, 1."""
+    """The most threads that a call would use now. Without OpenMP, or in a forked child, 1.
+
+    >>> xnnq.get_num_threads() >= 1
+    True
+    """
     return threads.current()
 
 
 def show_config() -> None:
-    """Print the version, the kernels in use, and the threads."""
+    """Print the version, the kernels in use, and the threads.
+
+    >>> xnnq.show_config()  # doctest: +ELLIPSIS
+    xnnq: ...
+    CPU variant: ...
+    threads: ...
+    """
     lines = {
         "xnnq": __version__,
         "Python": platform.python_version(),

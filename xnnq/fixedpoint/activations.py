@@ -19,7 +19,12 @@ _MOST_INTEGER_BITS = {"exp": 7, "tanh": 6, "sigmoid": 6}
 def exp_on_negative_values(
     x: ArrayLike, integer_bits: ArrayLike, *, out: Array | None = None
 ) -> Any:
-    """Return exp(x) for x <= 0, with 0 to 7 integer bits."""
+    """Return exp(x) for x <= 0, with 0 to 7 integer bits.
+
+    >>> y = xnnq.fixedpoint.exp_on_negative_values(-(2**10), 5)  # of -1
+    >>> print(f"{y / 2**15:.3f}")
+    0.368
+    """
     op = "exp_on_negative_values"
     return _apply_curve(
         op, "exp", in_range(op, "x", x, -32768, 0, dtype=np.int16), integer_bits, out
@@ -27,12 +32,22 @@ def exp_on_negative_values(
 
 
 def tanh(x: ArrayLike, integer_bits: ArrayLike = 3, *, out: Array | None = None) -> Any:
-    """Return tanh(x), with 0 to 6 integer bits."""
+    """Return tanh(x), with 0 to 6 integer bits.
+
+    >>> y = xnnq.fixedpoint.tanh(np.int16([0, 4096]))  # of 0 and 1
+    >>> (y / 2**15).round(3).tolist()
+    [0.0, 0.762]
+    """
     return _apply_curve("tanh", "tanh", x, integer_bits, out)
 
 
 def sigmoid(x: ArrayLike, integer_bits: ArrayLike = 3, *, out: Array | None = None) -> Any:
-    """Return 1 / (1 + exp(-x)), with 0 to 6 integer bits."""
+    """Return 1 / (1 + exp(-x)), with 0 to 6 integer bits.
+
+    >>> y = xnnq.fixedpoint.sigmoid(np.int16([0, 4096]))  # of 0 and 1
+    >>> (y / 2**15).round(3).tolist()
+    [0.5, 0.731]
+    """
     return _apply_curve("sigmoid", "sigmoid", x, integer_bits, out)
 
 

@@ -13,7 +13,11 @@ from .broadcasting import apply, apply_for_pair
 
 
 def count_leading_zeros(x: ArrayLike, *, out: Array | None = None) -> Any:
-    """Count within the width of x's dtype, which for Python ints is 32 bits. Returns int32."""
+    """Count within the width of x's dtype, which for Python ints is 32 bits. Returns int32.
+
+    >>> xnnq.fixedpoint.count_leading_zeros(np.int16([0, 1, -1])).tolist()
+    [16, 15, 0]
+    """
     op = "count_leading_zeros"
     dtype = own_dtype(op, "x", x)
     if dtype is None or dtype.kind not in "iu":
@@ -30,6 +34,10 @@ def inv_sqrt_quantized_multiplier(
     """Return int32 (multiplier, shift), where 1 / sqrt(x) ≈ multiplier * 2**(shift - 31).
 
     0 counts as 1. With `reverse_shift=1`, the shift is negated: positive to the right.
+
+    >>> multiplier, shift = xnnq.fixedpoint.inv_sqrt_quantized_multiplier(100)
+    >>> print(f"{multiplier * 2.0 ** (shift - 31):.4f}")
+    0.1000
     """
     op = "inv_sqrt_quantized_multiplier"
     signs = as_integers(op, "reverse_shift", reverse_shift, np.int32)
@@ -44,7 +52,11 @@ def inv_sqrt_quantized_multiplier(
 
 
 def checked_log2(x: ArrayLike, *, out: tuple[Array, Array] | None = None) -> tuple[Any, Any]:
-    """Return the nearest integer to log2 of the float32 x, and whether it is within 0.001."""
+    """Return the nearest integer to log2 of the float32 x, and whether it is within 0.001.
+
+    >>> print(*xnnq.fixedpoint.checked_log2(0.25))
+    -2 True
+    """
     op = "checked_log2"
     reals = as_floats(op, "x", x)
     if reals.size and not 0 < reals.min() <= reals.max() < np.inf:

@@ -20,6 +20,9 @@ def quantize_multiplier(
     """Return int32 (multiplier, shift), where real ≈ multiplier * 2**(shift - 31).
 
     `real` is read as float64. Anything that rounds to less than 2**-32 in size gives (0, 0).
+
+    >>> print(*xnnq.fixedpoint.quantize_multiplier(0.25))
+    1073741824 -1
     """
     op = "quantize_multiplier"
     reals = as_floats(op, "real", real, np.float64)
@@ -45,6 +48,12 @@ def multiply_by_quantized_multiplier(
     "double" rounds the product (ties up), then the right shift (ties away from zero), and
     "double_up" takes both ties up. "single" rounds once, ties up. "q15" does so after rounding the
     multiplier to 15 bits, and takes an x of up to 48 bits.
+
+    >>> quarter = xnnq.fixedpoint.quantize_multiplier(0.25)
+    >>> print(xnnq.fixedpoint.multiply_by_quantized_multiplier(1, *quarter))
+    1
+    >>> print(xnnq.fixedpoint.multiply_by_quantized_multiplier(1, *quarter, rounding="single"))
+    0
     """
     op = "multiply_by_quantized_multiplier"
     require_choice(op, "rounding", rounding, ("double", "double_up", "single", "q15"))

@@ -38,6 +38,10 @@ def layer_norm(
     (multiplier, shift) is the int16 weights' scale, the int32 bias has that scale / 1024, and the
     result has scale 2**-12. `variance_limit` replaces a variance below 1. For a width that is not a
     power of two the variance comes out too small, ruinously so where the mean is large.
+
+    >>> scale = xnnq.fixedpoint.quantize_multiplier(2**-10)  # so a weight of 1024 is 1
+    >>> xnnq.fixedpoint.layer_norm([[10, 30]], [1024, 1024], [0, 0], *scale).tolist()
+    [[-4096, 4096]]
     """
     op = "layer_norm"
     data = dense(as_integers(op, "x", x, np.int16))

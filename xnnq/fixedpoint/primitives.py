@@ -13,19 +13,32 @@ from .broadcasting import apply_formula
 def saturating_rounding_doubling_high_mul(
     a: ArrayLike, b: ArrayLike, *, out: Array | None = None
 ) -> Any:
-    """Return a * b / 2**(bits - 1), with ties toward +infinity, saturated."""
+    """Return a * b / 2**(bits - 1), with ties toward +infinity, saturated.
+
+    >>> a = np.int16([16384, -32768])  # 0.5 and -1
+    >>> xnnq.fixedpoint.saturating_rounding_doubling_high_mul(a, a).tolist()
+    [8192, 32767]
+    """
     op = "saturating_rounding_doubling_high_mul"
     return apply_formula(op, "high_mul", _in_one_width(op, a=a, b=b), out)
 
 
 def rounding_half_sum(a: ArrayLike, b: ArrayLike, *, out: Array | None = None) -> Any:
-    """Return (a + b) / 2, with ties away from zero."""
+    """Return (a + b) / 2, with ties away from zero.
+
+    >>> xnnq.fixedpoint.rounding_half_sum([1, -1], [2, -2]).tolist()
+    [2, -2]
+    """
     op = "rounding_half_sum"
     return apply_formula(op, "half_sum", _in_one_width(op, a=a, b=b), out)
 
 
 def rounding_divide_by_pot(x: ArrayLike, exponent: ArrayLike, *, out: Array | None = None) -> Any:
-    """Return x / 2**exponent, with ties away from zero, for 0 <= exponent < bits."""
+    """Return x / 2**exponent, with ties away from zero, for 0 <= exponent < bits.
+
+    >>> xnnq.fixedpoint.rounding_divide_by_pot([5, 6, -6], 2).tolist()
+    [1, 2, -2]
+    """
     op = "rounding_divide_by_pot"
     (data,) = _in_one_width(op, x=x)
     exponents = in_range(
@@ -37,7 +50,11 @@ def rounding_divide_by_pot(x: ArrayLike, exponent: ArrayLike, *, out: Array | No
 def saturating_rounding_multiply_by_pot(
     x: ArrayLike, exponent: ArrayLike, *, out: Array | None = None
 ) -> Any:
-    """Return x * 2**exponent, with ties away from zero, saturated, for |exponent| < bits."""
+    """Return x * 2**exponent, with ties away from zero, saturated, for |exponent| < bits.
+
+    >>> xnnq.fixedpoint.saturating_rounding_multiply_by_pot(np.int16([3, 20000]), 1).tolist()
+    [6, 32767]
+    """
     op = "saturating_rounding_multiply_by_pot"
     (data,) = _in_one_width(op, x=x)
     limit = 8 * data.itemsize - 1

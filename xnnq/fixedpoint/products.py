@@ -33,6 +33,10 @@ def matmul_accumulate(
 
     x [..., in] and weights [out, in] are int8, and acc is int8 or int16. The sum of products is
     saturated to int32, and rescaled with double rounding.
+
+    >>> acc, x, weights = np.int16([[100]]), [[1, 2]], [[10, 20]]
+    >>> xnnq.fixedpoint.matmul_accumulate(acc, x, weights, [4], 2**30, 0).tolist()
+    [[127]]
     """
     op = "matmul_accumulate"
     dtype = own_dtype(op, "acc", acc) or np.dtype(np.int16)
@@ -64,6 +68,9 @@ def row_sum_accumulate(
     """Return bias + scalar * the sum of each row of the int8 weights, saturated to int32.
 
     With minus an input's zero point as the scalar, this folds that zero point into the bias.
+
+    >>> xnnq.fixedpoint.row_sum_accumulate([100, 200], [[1, 2], [3, 4]], -2).tolist()
+    [94, 186]
     """
     op = "row_sum_accumulate"
     matrix = _as_matrix(op, weights)

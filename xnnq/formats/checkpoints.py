@@ -9,10 +9,9 @@ from contextlib import contextmanager
 from math import prod
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from ..arrays import BFLOAT16, Array
+from ..arrays import Array, bfloat16
 from ..errors import FormatError, InvalidParameterError, UnsupportedError, XnnqError
 from ..files import as_path, replacing, require_destination
 from ..graph.names import UniqueNames
@@ -22,10 +21,17 @@ from ..tensor.dtypes import DYNAMIC_UNTILED, code_storage
 FORMAT_VERSION = 1
 _METADATA_KEY = "xnnq"
 _LAYOUT = ("axis", "block_size", "num_nonbatch_dims", "packing")
-_FLOAT8 = {
-    "F8_E4M3": ml_dtypes.float8_e4m3fn,
-    "F8_E5M2": ml_dtypes.float8_e5m2,
-}
+
+
+def _extra_dtypes() -> dict[str, Any]:
+    """Those that NumPy lacks. The import also lets the library find bfloat16 by its name."""
+    import ml_dtypes
+
+    return {
+        "BF16": bfloat16(),
+        "F8_E4M3": ml_dtypes.float8_e4m3fn,
+        "F8_E5M2": ml_dtypes.float8_e5m2,
+    }
 
 
 class Checkpoint(Mapping[str, Tensor]):
@@ -82,8 +88,9 @@ class Checkpoint(Mapping[str, Tensor]):
         if os.fstat(self._raw.fileno()).st_size < self._nbytes:  # its mapped pages would fault
             raise ValueError("it has shrunk since it was opened")
         dtype = self._file.get_slice(key).get_dtype()
-        if dtype in _FLOAT8:
-            return self._read_bytes(key, _FLOAT8[dtype])
+        extra = _extra_dtypes()
+        if dtype in extra and dtype != "BF16":
+            return self._read_bytes(key, extra[dtype])
         try:
             return self._file.get_tensor(key)
         except (AttributeError, TypeError) as error:
@@ -134,7 +141,12 @@ def _open(path: str) -> Any:
 
 
 def load_tensors(path: str | os.PathLike[str]) -> Checkpoint:
-    """Open a .safetensors file as a mapping of names to arrays and QTensors, each read on use."""
+    """Open a .safetensors file as a mapping of names to arrays and QTensors, each read on use.
+
+    >>> xnnq.save_tensors({"w": xnnq.quantize([1.0, 2.0], scale=0.5)}, "w.safetensors")
+    >>> xnnq.load_tensors("w.safetensors")["w"].codes.tolist()
+    [2, 4]
+    """
     return Checkpoint(path)
 
 
@@ -144,7 +156,12 @@ def save_tensors(
     *,
     metadata: Mapping[str, str] | None = None,
 ) -> None:
-    """Write arrays and QTensors to a .safetensors file. A failure leaves an older file whole."""
+    """Write arrays and QTensors to a .safetensors file. A failure leaves an older file whole.
+
+    >>> xnnq.save_tensors({"bias": np.float32([1, 2])}, "b.safetensors", metadata={"epoch": "3"})
+    >>> xnnq.load_tensors("b.safetensors").metadata
+    {'epoch': '3'}
+    """
     from safetensors import SafetensorError
     from safetensors.numpy import save_file
 
@@ -185,9 +202,8 @@ def _plain_array(op: str, name: str, tensor: object) -> Array:
     except (TypeError, ValueError, RuntimeError) as error:
         raise InvalidParameterError(f"{op}: {name!r} is not an array: {error}") from error
     if array.dtype.kind not in "biuf" and array.dtype not in (
-        BFLOAT16,
         np.complex64,
-        *_FLOAT8.values(),
+        *_extra_dtypes().values(),
     ):
         raise InvalidParameterError(
             f"{op}: {name!r} is {array.dtype}, and must hold numbers that safetensors has"

@@ -25,7 +25,13 @@ _MOST_POSITIONS = 3
 def load(path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Graph:
     """Read a .tflite model. Its values keep their names.
 
-    The graph's target is "tflite", unless `save` recorded another. See `save` for an example.
+    The graph's target is "tflite", unless `save` recorded another.
+
+    >>> graph = xnnq.Graph()
+    >>> graph.output("y", xnnq.relu(graph.input("x", (2,)), name="y"))
+    >>> xnnq.save(graph, "relu.tflite")
+    >>> xnnq.load("relu.tflite").compile().run([-1.0, 2.0])["y"].tolist()
+    [0.0, 2.0]
     """
     if isinstance(path_or_bytes, bytes | bytearray | memoryview):
         require_size(memoryview(path_or_bytes).nbytes)

@@ -190,6 +190,8 @@ def _convolution(operator: Conv2d, node: Node, b: Building) -> None:
     name = "CONV_2D"
     if isinstance(operator, DepthwiseConv2d):
         _require(not options.get("QuantizedBiasType"), "beside qint16 its bias must be int64")
+        is_misread = x.dtype == DType.qint16 and weights.type.is_packed
+        _require(not is_misread, "beside qint16 its weights must not have 4 bits")
         name, options["DepthMultiplier"] = "DEPTHWISE_CONV_2D", weights.shape[3] // channels
     b.operator(name, [source, *inputs], node.outputs, **options)
 

@@ -1,5 +1,6 @@
 """The public operators. On tensors they compute at once; given a Value, they add a node."""
 
+from ..ops.lstm_weights import LSTMGate, LSTMWeights
 from .activations import (
     argmax,
     clip,
@@ -46,6 +47,8 @@ from .layers import fully_connected, lstm
 from .moving import concatenate, expand_dims, pad, reshape, slice, split, squeeze, transpose
 
 __all__ = [
+    "LSTMGate",
+    "LSTMWeights",
     "add",
     "argmax",
     "atan2",

@@ -22,6 +22,26 @@ _COMMON_DOC = """
     `zero_point` describe a quantized output, which by default covers every possible result.
     `activation` is "relu", "relu6" or a (low, high) pair of real values.
     """
+_EXAMPLES = {  # a, b and the result
+    "add": ([1.0, 2.0], 0.5, [1.5, 2.5]),
+    "subtract": ([1.0, 2.0], 0.5, [0.5, 1.5]),
+    "multiply": ([1.0, 2.0], 0.5, [0.5, 1.0]),
+    "divide": ([7, -7], 2, [3, -4]),
+    "maximum": ([1.0, 3.0], 2.0, [2.0, 3.0]),
+    "minimum": ([1.0, 3.0], 2.0, [1.0, 2.0]),
+    "copysign": ([1.0, -2.0], [-5.0, 5.0], [-1.0, 2.0]),
+    "squared_difference": ([1.0, 5.0], 2.0, [1.0, 9.0]),
+    "prelu": ([-2.0, 3.0], 0.25, [-0.5, 3.0]),
+    "modulus": ([7.0, -7.0], 4.0, [3.0, -3.0]),
+    "atan2": ([0.0, 1.0], 1.0, [0.0, 0.7853981852531433]),
+    "pow": ([2, 3], 3, [8, 27]),
+    "bitwise_and": ([12], [10], [8]),
+    "bitwise_or": ([12], [10], [14]),
+    "bitwise_xor": ([12], [10], [6]),
+    "shift_left": ([1, 1], [4, 33], [16, 2]),
+    "shift_right_logical": ([16, -1], [2, 28], [4, 15]),
+    "shift_right_arithmetic": ([16, -16], 2, [4, -4]),
+}
 
 
 class BinaryFunction(Protocol):
@@ -64,7 +84,8 @@ def _define(op: str, summary: str) -> BinaryFunction:
         return apply(operator, arguments, target, out, name, (options, tensors))[0]
 
     function.__name__ = function.__qualname__ = op
-    function.__doc__ = summary + _COMMON_DOC
+    example = "\n    >>> xnnq.{}({}, {}).tolist()\n    {}\n    ".format(op, *_EXAMPLES[op])
+    function.__doc__ = summary + _COMMON_DOC + example
     return function
 
 

@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import BFLOAT16, Array, as_array, as_floats, destination, first_where, require_choice
+from ..arrays import (
+    Array,
+    as_array,
+    as_floats,
+    destination,
+    first_where,
+    is_bfloat16,
+    require_choice,
+)
 from ..errors import InvalidParameterError
 from ..graph import Value
 from ..graph.eager import replay
@@ -47,6 +55,11 @@ def quantize(
     Without `scale`, the parameters are chosen by `method`, and hold zero exactly. With it,
     values out of range saturate, and NaN is refused unless `allow_nan` stores it as 0. Channelwise
     types need `axis`.
+
+    >>> xnnq.quantize([-1.0, 0.25, 100.0], scale=0.5).codes.tolist()
+    [-2, 0, 127]
+    >>> xnnq.quantize([0.0, 1.0, 5.0], "quint8").codes.tolist()
+    [0, 51, 255]
     """
     op = "quantize"
     layout = axis, block_size, num_nonbatch_dims, packing
@@ -94,7 +107,11 @@ def dequantize(
     out: Array | None = None,
     name: str | None = None,
 ) -> Any:
-    """Return the real values, (codes - zero_point) * scale, as float32."""
+    """Return the real values, (codes - zero_point) * scale, as float32.
+
+    >>> xnnq.dequantize(xnnq.QTensor(np.int8([1, 5]), 0.5, 1)).tolist()
+    [0.0, 2.0]
+    """
     call = ("dequantize", target), (q,)
     results = replay(*call, out) or apply(
         Dequantize(), [as_argument("dequantize", "q", q)], target, out, name, call
@@ -104,7 +121,8 @@ def dequantize(
 
 def _as_reals(x: object) -> Array:
     array = as_array("quantize", "x", x)
-    return array if array.dtype in (np.float16, BFLOAT16) else as_floats("quantize", "x", x)
+    is_half = array.dtype == np.float16 or is_bfloat16(array.dtype)
+    return array if is_half else as_floats("quantize", "x", x)
 
 
 def _choose(

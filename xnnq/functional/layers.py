@@ -36,6 +36,10 @@ def fully_connected(
     A quantized x gives a result of its own dtype, and needs the output's `scale`. Its bias is real
     values, or codes at input scale * weight scale: int32, or beside qint16 also int64. A float or
     dynamically quantized x with quantized weights gives float32.
+
+    >>> x, weights = xnnq.QTensor(np.int8([[2, 4]]), 0.5), xnnq.QTensor(np.int8([[3, 4]]), 1.0)
+    >>> xnnq.fully_connected(x, weights, [1.0], scale=0.25).dequantize().tolist()
+    [[12.0]]
     """
     op = "fully_connected"
     tensors = (x, weights) if bias is None else (x, weights, bias)
@@ -79,6 +83,12 @@ def lstm(
     x is qint8 [batch, steps, input], or [steps, batch, input] if `time_major`. `hidden` is qint8
     [batch, output], and also gives the outputs their parameters. `cell` is qint16 [batch, units],
     with a power of two from 2**-15 to 2**-9 as its scale. With float weights, all are float32.
+
+    >>> gate = xnnq.LSTMGate(np.ones((4, 2)), np.ones((4, 4)), np.zeros(4))
+    >>> weights = xnnq.LSTMWeights(input=gate, forget=gate, cell=gate, output=gate)
+    >>> x, zeros = np.ones((1, 3, 2)), np.zeros((1, 4))
+    >>> [result.shape for result in xnnq.lstm(x, zeros, zeros, weights)]
+    [(1, 3, 4), (1, 4), (1, 4)]
     """
     if not isinstance(weights, LSTMWeights):
         raise InvalidParameterError(

@@ -29,7 +29,11 @@ def concatenate(
     out: Array | None = None,
     name: str | None = None,
 ) -> Any:
-    """Join tensors along `axis`. They must share their quantization, unless `scale` requantizes."""
+    """Join tensors along `axis`. They must share their quantization, unless `scale` requantizes.
+
+    >>> xnnq.concatenate([[1.0], [2.0, 3.0]]).tolist()
+    [1.0, 2.0, 3.0]
+    """
     op = "concatenate"
     given = as_tuple(op, "tensors", tensors)
     call = (op, axis, scale, zero_point, target), given
@@ -61,6 +65,9 @@ def slice(
     """Copy a box, as XNNPACK does. For steps and empty results, index the tensor instead.
 
     A size of 0 is the whole axis, and -1 runs to its end. A negative offset counts from the end.
+
+    >>> xnnq.slice([[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]], (0, 1), (0, -1)).tolist()
+    [[2.0, 3.0], [5.0, 6.0]]
     """
     op = "slice"
     call = (op, offsets, sizes), (x,)

@@ -72,7 +72,11 @@ class Graph:
         zero_point: ArrayLike | None = None,
         axis: int | None = None,
     ) -> Value:
-        """Declare an input. A length of None is taken from the data of each run."""
+        """Declare an input. A length of None is taken from the data of each run.
+
+        >>> print(xnnq.Graph().input("x", (None, 4), "qint8", scale=0.5, zero_point=3).type)
+        qint8[?, 4] scale=0.5 zero_point=3
+        """
         self._require_new("input", name)
         type = TensorType(dtype, shape, scale, zero_point, axis=axis, _op=f"input {name!r}")
         if type.is_packed:
@@ -83,17 +87,34 @@ class Graph:
         return self._inputs[name]
 
     def constant(self, tensor: ArrayLike | QTensor, *, name: str | None = None) -> Value:
-        """Hold a copy of `tensor`."""
+        """Hold a copy of `tensor`.
+
+        >>> xnnq.Graph().constant(np.float32([1, 2])).allocation
+        'static'
+        """
         name = self._unused_name("constant", len(self._values)) if name is None else name
         return self._hold("constant", name, tensor, "static")
 
     def state(self, name: str, initial: ArrayLike | QTensor) -> Value:
-        """Declare a tensor that is kept between runs. See `update`."""
+        """Declare a tensor that is kept between runs. See `update`.
+
+        >>> xnnq.Graph().state("total", np.float32([0])).allocation
+        'persistent'
+        """
         self._states.append(self._hold("state", name, initial, "persistent"))
         return self._states[-1]
 
     def update(self, state: Value, value: Value) -> None:
-        """Make `value` the next content of `state`, once a run has ended."""
+        """Make `value` the next content of `state`, once a run has ended.
+
+        >>> graph = xnnq.Graph()
+        >>> total = graph.state("total", np.float32([1.0]))
+        >>> graph.update(total, xnnq.add(total, graph.input("x", (1,))))
+        >>> graph.output("before", total)
+        >>> runtime = graph.compile()
+        >>> [runtime.run([2.0])["before"].item() for _ in range(3)]
+        [1.0, 3.0, 5.0]
+        """
         self._require_own("update", state)
         self._require_own("update", value)
         if state.allocation != "persistent":
@@ -111,7 +132,13 @@ class Graph:
         self._updates[state] = value
 
     def output(self, name: str, value: Value) -> None:
-        """Have each run return `value` under `name`."""
+        """Have each run return `value` under `name`.
+
+        >>> graph = xnnq.Graph()
+        >>> graph.output("y", xnnq.relu(graph.input("x", (2,)), name="y"))
+        >>> list(graph.outputs)
+        ['y']
+        """
         _require_name("output", name)
         self._require_own("output", value)
         if value.dtype in DYNAMIC:
@@ -131,7 +158,13 @@ class Graph:
         *,
         max_workspace: int = MAX_WORKSPACE,
     ) -> Runtime:
-        """Prepare to run with a target's arithmetic. Later changes to the graph do not apply."""
+        """Prepare to run with a target's arithmetic. Later changes to the graph do not apply.
+
+        >>> graph = xnnq.Graph()
+        >>> graph.output("y", xnnq.relu(graph.input("x", (2,)), name="y"))
+        >>> graph.compile("tflite_micro", threads=1).target
+        Target('tflite_micro')
+        """
         if not self._outputs and not self._updates:
             raise InvalidParameterError("compile: the graph has 0 outputs, and needs at least 1")
         return Runtime(self, self._outputs, target, threads, max_workspace)

@@ -86,6 +86,11 @@ class Runtime:
 
         A quantized input takes a QTensor with its parameters, real values, or codes of exactly its
         storage dtype.
+
+        >>> graph = xnnq.Graph()
+        >>> graph.output("y", xnnq.relu(graph.input("x", (2,)), name="y"))
+        >>> graph.compile().run([-1.0, 2.0])["y"].tolist()
+        [0.0, 2.0]
         """
         with self._lock:
             results = self._launch(inputs)
@@ -103,6 +108,11 @@ class Runtime:
 
         Each case starts from the initial state, and the runtime's own is neither read nor changed.
         Threads take different cases.
+
+        >>> graph = xnnq.Graph()
+        >>> graph.output("y", xnnq.relu(graph.input("x", (2,)), name="y"))
+        >>> graph.compile().run_many([[-1.0, 2.0], [3.0, -4.0]])["y"].tolist()
+        [[0.0, 2.0], [3.0, 0.0]]
         """
         op = "run_many"
         arguments = zip(self._inputs, in_order(op, self._inputs, inputs), strict=True)
@@ -122,7 +132,14 @@ class Runtime:
         return dict(zip(self._output_names, results, strict=True))
 
     def trace(self, *inputs: object) -> Trace:
-        """Run like `run`, and keep every value, with each layer's accumulator and multiplier."""
+        """Run like `run`, and keep every value, with each layer's accumulator and multiplier.
+
+        >>> graph = xnnq.Graph()
+        >>> graph.output("y", xnnq.relu(graph.input("x", (2,)), name="y"))
+        >>> trace = graph.compile().trace([-1.0, 2.0])
+        >>> trace.layers[0].op, trace["y"].tolist()
+        ('relu', [0.0, 2.0])
+        """
         with self._lock:
             arrays = self._arrays("trace", inputs)
             self._prepare("trace", self._key(arrays))  # for its checks
@@ -132,14 +149,31 @@ class Runtime:
         return trace
 
     def profile(self, *inputs: object, seconds: float = 0.2) -> Report:
-        """Time each layer, over as many runs as fit in `seconds`. The state is left alone."""
+        """Time each layer, over as many runs as fit in `seconds`. The state is left alone.
+
+        >>> graph = xnnq.Graph()
+        >>> graph.output("y", xnnq.relu(graph.input("x", (2,)), name="y"))
+        >>> graph.compile().profile([-1.0, 2.0], seconds=0.01).rows[0]["op"]
+        'relu'
+        """
         arrays = self._arrays("profile", inputs)
         with self._lock:
             plan, _ = self._prepare("profile", self._key(arrays))
         return profile_plan(plan, [*arrays, *self._initial_state()], self._threads, seconds)
 
     def reset(self) -> None:
-        """Put every state back to its initial value."""
+        """Put every state back to its initial value.
+
+        >>> graph = xnnq.Graph()
+        >>> total = graph.state("total", np.float32([1.0]))
+        >>> graph.update(total, xnnq.add(total, graph.input("x", (1,))))
+        >>> graph.output("before", total)
+        >>> runtime = graph.compile()
+        >>> _ = runtime.run([2.0])
+        >>> runtime.reset()
+        >>> runtime.run([2.0])["before"].item()
+        1.0
+        """
         with self._lock:
             self._state = [np.array(state._data) for state in self._states]
 

@@ -70,7 +70,12 @@ class Trace(Mapping[str, Tensor]):
         return self._report()._repr_html_()
 
     def save(self, path: PathLike, format: str = "npz") -> None:
-        """Write test vectors: an "npz" file, a folder of "hex" files, or a "c" header."""
+        """Write test vectors: an "npz" file, a folder of "hex" files, or a "c" header.
+
+        >>> graph = xnnq.Graph()
+        >>> graph.output("y", xnnq.relu(graph.input("x", (2,)), name="y"))
+        >>> graph.compile().trace([-1.0, 2.0]).save("vectors.h", format="c")
+        """
         vectors = [Vector(name, "value", tensor) for name, tensor in self._tensors.items()]
         vectors += [
             Vector(layer.name, role, array)

@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from .. import _kernels
-from ..arrays import BFLOAT16, Array, aligned_empty
+from ..arrays import Array, aligned_empty, bfloat16
 from ..errors import InvalidParameterError, UnsupportedError
 from ..fixedpoint.products import pack_weights, row_sum_accumulate, sums_of_products
 from ..targets import Rules
@@ -147,7 +147,7 @@ def _pack_nibbles(weights: TensorType, buffer: Array, bias: Array) -> Array:
         scales = _padded(np.repeat(weights.scale.view(np.uint16), weights.block_size // block, 1))
     else:
         column_scales = weights.scale
-        scales = np.ones((panels * width, blocks), BFLOAT16).view(np.uint16)
+        scales = np.ones((panels * width, blocks), bfloat16()).view(np.uint16)
     block_sums = centred.reshape(len(centred), blocks, block).sum(2, dtype=np.int16)
     facts = scales.astype(np.uint32) << 16 | block_sums.view(np.uint16)
 

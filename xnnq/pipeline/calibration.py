@@ -49,7 +49,14 @@ class Calibration:
     def chosen_range(
         self, name: str, method: str = "minmax", dtype: DType | str = "qint8"
     ) -> Range:
-        """The range that `method` keeps of a value. Values that share parameters get the union."""
+        """The range that `method` keeps of a value. Values that share parameters get the union.
+
+        >>> graph = xnnq.Graph()
+        >>> graph.output("y", xnnq.relu(graph.input("x", (2,)), name="y"))
+        >>> calibration = xnnq.calibrate(graph, np.array([[-1.0, 2.0], [0.5, 3.0]]))
+        >>> calibration.chosen_range("x")
+        (-1.0, 3.0)
+        """
         op = "Calibration.chosen_range"
         require_name(op, "name", name, self.ranges)
         require_choice(op, "method", method, METHODS)
@@ -58,7 +65,13 @@ class Calibration:
     def plot(
         self, name: str, method: str | Iterable[str] = "minmax", dtype: DType | str = "qint8"
     ) -> Figure:
-        """Draw a value's histogram, with the range that a method, or each of several, chooses."""
+        """Draw a value's histogram, with the range that a method, or each of several, chooses.
+
+        >>> graph = xnnq.Graph()
+        >>> graph.output("y", xnnq.relu(graph.input("x", (2,)), name="y"))
+        >>> calibration = xnnq.calibrate(graph, np.array([[-1.0, 2.0], [0.5, 3.0]]))
+        >>> calibration.plot("x", ["minmax", "mse"]).savefig("x.png")
+        """
         methods = [method] if isinstance(method, str) else list(method)
         ranges = {each: self.chosen_range(name, each, dtype) for each in methods}
         low, high = self.chosen_range(name)

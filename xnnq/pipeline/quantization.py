@@ -17,6 +17,7 @@ from ..graph.values import constant_data, naming_node
 from ..ops.base import Operator
 from ..ops.bias import bias_codes
 from ..ops.binary import TFLITE_NAMES, Binary
+from ..ops.convolution import DepthwiseConv2d
 from ..ops.fully_connected import FullyConnected
 from ..ops.lstm import Lstm
 from ..ops.transposed_convolution import TransposeConv2d
@@ -202,10 +203,12 @@ class _Quantizer:
 
     def _weights_dtype(self, operator: Weighted, weights: Array) -> DType:
         """8 bits where the runtimes have no 4-bit kernel."""
-        is_ragged = isinstance(operator, FullyConnected) and weights.shape[1] % 2
-        if self._weights == DType.qcint4 and (is_ragged or isinstance(operator, TransposeConv2d)):
-            return DType.qcint8
-        return self._weights
+        lacks_kernel = (
+            isinstance(operator, TransposeConv2d)
+            or (isinstance(operator, FullyConnected) and weights.shape[1] % 2)
+            or (isinstance(operator, DepthwiseConv2d) and self._activations == DType.qint16)
+        )
+        return DType.qcint8 if self._weights == DType.qcint4 and lacks_kernel else self._weights
 
     def _plain(self, node: Node) -> tuple[Operator, list[Value]]:
         operator, dtype = node.operator, self._activations

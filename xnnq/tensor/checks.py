@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import BFLOAT16, Array, as_array, as_floats, as_integer, frozen, require_rank
+from ..arrays import Array, as_array, as_floats, as_integer, bfloat16, frozen, require_rank
 from ..errors import InvalidParameterError, UnsupportedError
 from .dtypes import LAYOUTS, DType
 
@@ -132,7 +132,7 @@ def checked_block_scales(op: str, scale: object, shape: tuple[int, int]) -> Arra
         raise InvalidParameterError(
             f"{op}: scale is uint16, and must be real values; view bits as ml_dtypes.bfloat16"
         )
-    scales = checked_scales(op, scale, "block", BFLOAT16)
+    scales = checked_scales(op, scale, "block", bfloat16())
     if scales.shape not in (shape, (shape[0] * shape[1],)):
         raise InvalidParameterError(
             f"{op}: scale has shape {scales.shape}, and must have one value a block, {shape}"

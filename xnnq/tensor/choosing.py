@@ -12,7 +12,7 @@ from .._kernels.scheduler import run_step
 from ..arrays import Array, dense, first_where
 from ..errors import InvalidParameterError
 from .checks import MAX_SCALE, MIN_SCALE, checked_zero_point
-from .dtypes import BY_STORAGE, FOUR_BIT, LAYOUTS, DType, code_range
+from .dtypes import FOUR_BIT, LAYOUTS, DType, code_range, plain_dtype
 
 _SHORTEST_ROW = 16
 _PART_SIZE = 2**19
@@ -50,7 +50,7 @@ def require_finite(op: str, name: str, reals: Array, low: Array, high: Array) ->
 
 
 def format_of(reals: Array) -> str:
-    return str(BY_STORAGE[reals.dtype, None])
+    return str(plain_dtype(reals.dtype))
 
 
 def as_float32(reals: Array) -> Array:

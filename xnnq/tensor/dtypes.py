@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import BFLOAT16
+from ..arrays import bfloat16, is_bfloat16
 from ..errors import InvalidParameterError
 
 
@@ -41,12 +41,16 @@ class DType(str, Enum):
 
 
 class Layout(NamedTuple):
-    storage: np.dtype[Any]
+    native: np.dtype[Any] | None  # the storage, if NumPy has it
     scales: str | None = None  # "tensor", "channel", "block" or "row" for a quantized type
     codes: tuple[int, int] = (0, 0)
     zero_points: tuple[int, int] = (0, 0)
     default_zero_point: int = 0
     is_packed: bool = False  # held as bytes in a layout of its own
+
+    @property
+    def storage(self) -> np.dtype[Any]:
+        return bfloat16() if self.native is None else self.native
 
 
 _BYTES = np.dtype(np.uint8)
@@ -57,7 +61,7 @@ _INT32 = (-(2**31), 2**31 - 1)
 LAYOUTS: dict[DType, Layout] = {
     DType.fp32: Layout(np.dtype(np.float32)),
     DType.fp16: Layout(np.dtype(np.float16)),
-    DType.bf16: Layout(BFLOAT16),
+    DType.bf16: Layout(None),
     DType.int32: Layout(np.dtype(np.int32)),
     DType.int64: Layout(np.dtype(np.int64)),
     DType.qint8: Layout(np.dtype(np.int8), "tensor", _INT8, _INT8),
@@ -75,9 +79,9 @@ LAYOUTS: dict[DType, Layout] = {
 }
 
 BY_STORAGE = {
-    (layout.storage, layout.scales): dtype
+    (layout.native, layout.scales): dtype
     for dtype, layout in LAYOUTS.items()
-    if not layout.is_packed
+    if not layout.is_packed and layout.native is not None
 }
 
 QUANTIZED = tuple(dtype for dtype, layout in LAYOUTS.items() if layout.scales)
@@ -87,6 +91,11 @@ ACTIVATIONS = (DType.fp32, DType.qint8, DType.quint8, DType.qint16)
 FOUR_BIT = (DType.qcint4, DType.qbint4)
 DYNAMIC_UNTILED = (DType.qdint8, DType.qduint8)
 DYNAMIC = (*DYNAMIC_UNTILED, DType.qpint8)
+
+
+def plain_dtype(storage: np.dtype[Any]) -> DType | None:
+    """The unquantized type that is stored so."""
+    return DType.bf16 if is_bfloat16(storage) else BY_STORAGE.get((storage, None))
 
 
 def code_range(dtype: DType, zero_point: int) -> tuple[int, int]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import _kernels
 from .._kernels.scheduler import run_step
-from ..arrays import BFLOAT16, Array, dense
+from ..arrays import Array, bfloat16, dense
 from ..errors import UnsupportedError
 from .checks import MAX_SCALE
 from .choosing import (
@@ -88,7 +88,7 @@ def _choose_for_blocks(
     op: str, reals: Array, block_size: int, method: str, options: dict[str, Any]
 ) -> tuple[Array, int]:
     blocks = dense(reals).reshape(reals.size // block_size, block_size)
-    chosen = np.empty(len(blocks), BFLOAT16)
+    chosen = np.empty(len(blocks), bfloat16())
     _, point = choose_parameters(op, DType.qbint4, 0, 0, **options)
     done = 0
     for part in in_parts(blocks):

@@ -14,7 +14,16 @@ from ..arrays import Array, Shape, as_array, as_floats, as_integers, dense, froz
 from ..errors import InvalidParameterError
 from .checks import refuse_options
 from .decoding import decode, run_stages, to_reals
-from .dtypes import BY_STORAGE, DYNAMIC, DYNAMIC_UNTILED, LAYOUTS, DType, as_dtype, code_storage
+from .dtypes import (
+    BY_STORAGE,
+    DYNAMIC,
+    DYNAMIC_UNTILED,
+    LAYOUTS,
+    DType,
+    as_dtype,
+    code_storage,
+    plain_dtype,
+)
 from .indexing import select
 from .packed import checked_row_parameters, pack, row_axes_for, select_packed
 from .types import TensorType
@@ -94,7 +103,12 @@ class QTensor(Codes):
         scale: ArrayLike | None = None,
         zero_point: ArrayLike | None = None,
     ) -> QTensor:
-        """Read what `tobytes` wrote. `scale` and `zero_point` are for qdint8 and qduint8."""
+        """Read what `tobytes` wrote. `scale` and `zero_point` are for qdint8 and qduint8.
+
+        >>> type = xnnq.TensorType("qint8", (2,), 0.5)
+        >>> xnnq.QTensor.frombuffer(bytes([1, 255]), type).codes.tolist()
+        [1, -1]
+        """
         op = "frombuffer"
         if not isinstance(type, TensorType) or not type.is_quantized:
             raise InvalidParameterError(
@@ -167,11 +181,19 @@ class QTensor(Codes):
         return self._type.nbytes
 
     def dequantize(self) -> Array:
-        """The real values, as float32."""
+        """The real values, as float32.
+
+        >>> xnnq.QTensor(np.int8([1, 5]), 0.5, 1).dequantize().tolist()
+        [0.0, 2.0]
+        """
         return run_stages(to_reals(self._type), data_of(self), np.empty(self.shape, np.float32))
 
     def tobytes(self) -> bytes:
-        """The codes in C order, two to a byte if they have 4 bits; for qpint8, its whole layout."""
+        """The codes in C order, two to a byte if they have 4 bits; for qpint8, its whole layout.
+
+        >>> xnnq.QTensor([[1, 2]], [0.5], dtype="qcint4", axis=0).tobytes().hex()
+        '21'
+        """
         return (self._codes[: self.nbytes] if self._type.is_packed else self._codes).tobytes()
 
     def _row_parameter(self, name: str) -> Array:
@@ -228,7 +250,7 @@ def as_tensor(op: str, name: str, value: object) -> Tensor:
     if isinstance(value, QTensor):
         return value
     array = as_array(op, name, value)
-    if (array.dtype, None) in BY_STORAGE and array.dtype != np.int64:
+    if plain_dtype(array.dtype) not in (None, DType.int64):
         return array
     if array.dtype.kind in "iu":
         return as_integers(op, name, array, np.int32)
@@ -251,7 +273,7 @@ def tensor_from(data: Array, type: TensorType) -> Tensor:
 
 @lru_cache(maxsize=256)
 def _plain_type(storage: np.dtype[Any], shape: Shape) -> TensorType:
-    return TensorType(BY_STORAGE[storage, None], shape)
+    return TensorType(str(plain_dtype(storage)), shape)
 
 
 def _wrap(codes: Array, type: TensorType) -> QTensor:

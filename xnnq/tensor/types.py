@@ -183,6 +183,11 @@ class TensorType:
         return prod(self.buffer_shape) * self.storage.itemsize
 
     def with_shape(self, shape: Iterable[int | None]) -> TensorType:
+        """The same type with another shape.
+
+        >>> print(xnnq.TensorType("fp32", (None, 4)).with_shape((2, 4)))
+        fp32[2, 4]
+        """
         return TensorType(
             self._dtype, shape, self._scale, self._zero_point, axis=self._axis, **self._layout
         )
