@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import xnnq
 from xnnq.cli import main
 
 from .support.checks import only, same
+from .support.networks import image_network, images
 
 
 def test_demo_keeps_its_accuracy(kernels, capsys):
@@ -89,3 +91,21 @@ def test_an_error_is_one_line(speech, tmp_path, capsys):
     with pytest.raises(SystemExit, match="2"):
         main(["run", model])
     assert len(capsys.readouterr().err.splitlines()) == 1
+
+
+def test_a_model_is_quantized_and_compared(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    xnnq.save(image_network(), "float.tflite")
+    np.savez("samples.npz", x=images())
+    data = ["--data", "samples.npz"]
+    assert main(["quantize", "float.tflite", "int8.tflite", *data, "--skip", "y", "--json"]) == 0
+    rows = json.loads(capsys.readouterr().out)
+    assert [row["name"] for row in rows] == ["conv", "mean", "scores", "y"]
+    quantized = xnnq.load("int8.tflite")
+    assert (quantized.inputs["x"].dtype, quantized.outputs["y"].dtype) == ("qint8", "fp32")
+    assert main(["compare", "float.tflite", "int8.tflite", *data, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out) == rows
+    for arguments in (["float.tflite", *data], ["x.tflite"], ["x.tflite", *data, "--skip", "z"]):
+        assert main(["quantize", "float.tflite", *arguments]) == 1
+        assert capsys.readouterr().err.count("\n") == 1
+    assert not Path("x.tflite").exists()

@@ -22,9 +22,9 @@ def layer_codes(graph, x, target):
 
 def test_a_single_rounding_build_is_recovered(corpus):
     graph, cases = load_model(corpus, "resnet8")
-    traces = [layer_codes(graph, x, SINGLE) for x in cases["input_0"][:12]]
+    traces = [layer_codes(graph, x, SINGLE) for x in cases["input_0"][:16]]
     observed = {name: np.stack([trace[name] for trace in traces]) for name in traces[0]}
-    assert xnnq.explain(graph, cases["input_0"][:12], observed).target == SINGLE
+    assert xnnq.explain(graph, cases["input_0"][:16], observed).target == SINGLE
 
 
 def test_one_case_may_leave_several_rules(resnet):

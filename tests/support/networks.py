@@ -18,3 +18,18 @@ def residual_network(batch=None, seed=0):
 
 def cases(count=300):
     return np.random.default_rng(1).standard_normal((count, 8), np.float32)
+
+
+def image_network():
+    rng = np.random.default_rng(2)
+    graph = xnnq.Graph()
+    x = graph.input("x", (None, 8, 8, 3))
+    x = xnnq.conv2d(x, rng.standard_normal((8, 3, 3, 3)), activation="relu", name="conv")
+    x = xnnq.mean(x, (1, 2), name="mean")
+    x = xnnq.fully_connected(x, rng.standard_normal((4, 8)) / 8, name="scores")
+    graph.output("y", xnnq.softmax(x, name="y"))
+    return graph
+
+
+def images(count=60):
+    return np.random.default_rng(3).laplace(size=(count, 8, 8, 3)).astype(np.float32)
