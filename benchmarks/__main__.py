@@ -1,38 +1,67 @@
 import argparse
+import json
 import warnings
+from collections.abc import Callable, Iterator
+from importlib.metadata import distributions
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
 
 import xnnq
 
-from . import elementwise, fixedpoint, models, moving, products, weights
+from . import elementwise, fixedpoint, growth, images, models, moving, products, threads, weights
 from .harness import check, measure
 
-RACES = (
-    elementwise.RACES
-    | moving.RACES
-    | products.RACES
-    | weights.RACES
-    | fixedpoint.RACES
-    | models.RACES
-)
+# Threads go first: PyTorch's limit of one thread, once set, caps every user of OpenMP.
+FAMILIES = (threads, elementwise, moving, products, weights, fixedpoint, images, models)
+RACES = {name: prepare for family in FAMILIES for name, prepare in family.RACES.items()}
+PEERS = {"ai-edge-litert", "onnxruntime", "torch", "numpy", "gguf"}
+
+
+def results(is_chosen: Callable[[str], bool], rounds: int) -> Iterator[dict[str, Any]]:
+    beside_xnnpack = {}
+    for name in filter(is_chosen, RACES):
+        race = RACES[name]()
+        check(name, race)
+        seconds, ratios = measure(race, rounds)
+        beside_xnnpack[name] = ratios.get("XNNPACK")
+        yield {"name": name, "seconds": seconds, "ratios": ratios}
+    for target in ("tflite", "xnnpack"):
+        five = [beside_xnnpack.get(f"{name}, {target}") for name in models.THE_FIVE]
+        if all(five):
+            ratios = {"XNNPACK": geometric_mean(five)}
+            yield {"name": f"geometric mean of the five, {target}", "ratios": ratios}
+    for name in filter(is_chosen, growth.GROWTH):
+        yield {"name": name, "ratios": growth.growth(growth.GROWTH[name])}
+    if is_chosen("start-up"):
+        for name, seconds in growth.start_up_seconds():
+            yield {"name": f"start-up: {name}", "seconds": seconds, "ratios": {}}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Time xnnq beside its peers, on one thread.")
+    parser = argparse.ArgumentParser(description="Time xnnq beside its peers.")
     parser.add_argument("words", nargs="*", help="run only the work whose name holds one of these")
     parser.add_argument("--rounds", type=int, default=21, help="turns for each contender")
+    parser.add_argument("--json", type=Path, help="write the results to this file too")
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", module="benchmarks")  # PyTorch's notes on its quantized API
     xnnq.set_num_threads(1)
     xnnq.show_config()
+    if not models.MODELS.is_dir():
+        print(f"\nThere are no models at {models.MODELS}; XNNQ_CORPUS names another folder.")
     print("\nEach ratio is the peer's time over xnnq's: above 1, xnnq is faster.\n")
-    for name, prepare in RACES.items():
-        if arguments.words and not any(word in name for word in arguments.words):
-            continue
-        race = prepare()
-        check(name, race)
-        seconds, ratios = measure(race, arguments.rounds)
-        peers = ", ".join(f"{label} {ratio:.2f}x" for label, ratio in ratios.items())
-        print(f"{name:42}{seconds * 1e6:9.1f} us   {peers}", flush=True)
+    rows, words = [], arguments.words or [""]
+    for row in results(lambda name: any(word in name for word in words), arguments.rounds):
+        rows.append(row)
+        time = f"{row['seconds'] * 1e6:9.1f} us" if "seconds" in row else ""
+        peers = ", ".join(f"{label} {ratio:.2f}x" for label, ratio in row["ratios"].items())
+        print(f"{row['name']:42}{time:>12}   {peers}", flush=True)
+    if not rows:
+        parser.error(f"no work's name holds any of {arguments.words}")
+    if arguments.json:
+        versions = {d.name: d.version for d in distributions() if d.name in PEERS}
+        summary = {"variant": xnnq._kernels.variant, "versions": versions, "results": rows}
+        arguments.json.write_text(json.dumps(summary, indent=1) + "\n")
 
 
 if __name__ == "__main__":

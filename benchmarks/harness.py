@@ -15,7 +15,7 @@ TURN_SECONDS = 0.01
 
 @dataclass
 class Contender:
-    run: Callable[[], Any]
+    run: Callable[..., Any]
     result: Callable[[], Any] | None = None  # for a run that leaves its output elsewhere
     # How far its output may be from xnnq's: 0 where both follow one rule, None for other work.
     tolerance: float | None = 0

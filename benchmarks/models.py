@@ -7,18 +7,50 @@ from itertools import pairwise
 import numpy as np
 
 import xnnq
-from tests.support.corpus import CORPUS
+from tests.support.corpus import CORPUS, INTEGER_MODELS
 from tests.support.models import ModelBuilder
 
 from .elementwise import random_codes
 from .harness import Contender, Race
 from .peers import LITERT_MODES, litert_end_to_end
 
-AUTOENCODER = CORPUS / "models" / "anomaly_autoencoder" / "model.tflite"
+MODELS = CORPUS / "models"
+THE_FIVE = ("resnet8", "kws_dscnn", "vww_mobilenet", "mobilenet_v2", "anomaly_autoencoder")
 
 
-def random_autoencoder() -> bytes:
-    """The layers of MLPerf Tiny's anomaly detector, for where its file is not at hand."""
+def read_model(name: str, is_float: bool = False) -> tuple[bytes, np.ndarray]:
+    """A file of the corpus, and its recorded inputs."""
+    content = (MODELS / name / ("float.tflite" if is_float else "model.tflite")).read_bytes()
+    return content, np.load(MODELS / name / "cases.npz")["float_" * is_float + "input_0"]
+
+
+def one_case(runtime: xnnq.Runtime, x: np.ndarray) -> Contender:
+    name = next(iter(runtime.run(x)))
+    runtime.reset()
+    return Contender(lambda: runtime.run(x)[name])
+
+
+def model_race(model: bytes, x: np.ndarray, target: str, tolerance: float | None = None) -> Race:
+    """The peer that `target` names must give the same integers; the others, within `tolerance`."""
+    is_exact = x.dtype.kind != "f"
+    return Race(
+        one_case(xnnq.load(model).compile(target), x),
+        {
+            label: litert_end_to_end(
+                mode, model, x, 0 if mode == target and is_exact else tolerance
+            )
+            for mode, label in LITERT_MODES.items()
+        },
+    )
+
+
+def corpus_model(name: str, target: str, is_float: bool = False) -> Race:
+    model, cases = read_model(name, is_float)
+    return model_race(model, cases[0], target, 1e-4 if is_float else None)
+
+
+def random_autoencoder(target: str) -> Race:
+    """The layers of MLPerf Tiny's anomaly detector, for where the corpus is not at hand."""
     builder = ModelBuilder()
     first = x = builder.tensor(np.int8, (1, 640), 0.05)
     widths = [640, 128, 128, 128, 128, 8, 128, 128, 128, 128, 640]
@@ -29,23 +61,18 @@ def random_autoencoder() -> bytes:
         y = builder.tensor(np.int8, (1, channels), 0.05)
         builder.fully_connected(x, weights, bias, y, "relu")
         x = y
-    return builder.finish([first], [x])
+    return model_race(builder.finish([first], [x]), random_codes(0, (1, 640)), target)
 
 
-def autoencoder(target: str) -> Race:
-    model = AUTOENCODER.read_bytes() if AUTOENCODER.exists() else random_autoencoder()
-    graph = xnnq.load(model)
-    runtime, x, (name,) = graph.compile(target), random_codes(0, (1, 640)), graph.outputs
-    return Race(
-        Contender(lambda: runtime.run(x)[name]),
-        {
-            label: litert_end_to_end(mode, model, x, 0 if mode == target else None)
-            for mode, label in LITERT_MODES.items()
-        },
-    )
-
-
-_NAME = "anomaly_autoencoder" if AUTOENCODER.exists() else "autoencoder with random weights"
 RACES: dict[str, Callable[[], Race]] = {
-    f"{_NAME}, {target}": partial(autoencoder, target) for target in ("tflite", "xnnpack")
+    "autoencoder with random weights, tflite": partial(random_autoencoder, "tflite")
 }
+if MODELS.is_dir():
+    RACES = {
+        f"{name}, {target}": partial(corpus_model, name, target)
+        for target, names in (("tflite", INTEGER_MODELS), ("xnnpack", THE_FIVE))
+        for name in names
+    } | {
+        f"{name}, float": partial(corpus_model, name, "tflite", is_float=True)
+        for name in ("resnet8", "vww_mobilenet")
+    }

@@ -36,8 +36,8 @@ def litert_end_to_end(mode: str, model: bytes, x: np.ndarray, tolerance: float |
     source = interpreter.get_input_details()[0]["index"]
     result = interpreter.get_output_details()[0]["index"]
 
-    def run() -> np.ndarray:
-        interpreter.set_tensor(source, x)
+    def run(case: np.ndarray = x) -> np.ndarray:
+        interpreter.set_tensor(source, case)
         interpreter.invoke()
         return interpreter.get_tensor(result)
 
