@@ -27,7 +27,9 @@ def test_the_environment_picks_a_variant(variant):
     assert result.stdout.strip() == f"xnnq._kernels.{variant}.convert"
 
 
-@pytest.mark.parametrize("variant", sorted({"sse9", "avx512", "avx2"} - set(xnnq.cpu_variants())))
+@pytest.mark.parametrize(
+    "variant", sorted({"sse9", "avx512", "avx512bw", "avx2"} - set(xnnq.cpu_variants()))
+)
 def test_a_variant_that_cannot_run_is_refused(variant):
     result = python("import xnnq", XNNQ_CPU=variant)
     assert result.returncode == 1

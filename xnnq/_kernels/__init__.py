@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from ..errors import InvalidParameterError, UnsupportedError
-from . import cpu
+from . import cpu, host
 from .variants import VARIANTS, VECTOR_MODULES
 
 if TYPE_CHECKING:
@@ -44,6 +44,9 @@ if TYPE_CHECKING:
     from . import tables as tables
     from . import transpose as transpose
     from . import unary_real as unary_real
+
+# Asked before xnnq's own modules load libgomp.
+may_have_lost_workers = host.may_have_lost_workers()
 
 variant: str
 on_change: list[Callable[[], None]] = []  # for caches of plans

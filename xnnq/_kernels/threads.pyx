@@ -1,5 +1,7 @@
 """How many threads parallel work may use."""
-from libc.stdlib cimport getenv
+from libc.stdlib cimport atoi, getenv
+
+from . import host, may_have_lost_workers
 
 
 cdef extern from * nogil:
@@ -33,8 +35,11 @@ HAS_OPENMP = XNNQ_OPENMP
 
 cdef int chosen = 0
 cdef int initial_limit = omp_get_max_threads()
-cdef bint set_by_environment = getenv("OMP_NUM_THREADS") != NULL
-cdef bint forked = False
+cdef bint set_by_environment = (
+    getenv("OMP_NUM_THREADS") != NULL and atoi(getenv("OMP_NUM_THREADS")) > 0
+)
+cdef int quota = min(host.cpu_quota(), 2 ** 20)
+cdef bint forked = may_have_lost_workers
 
 
 cdef void note_fork() noexcept nogil:
@@ -49,16 +54,17 @@ pthread_atfork(NULL, NULL, note_fork)
 
 cdef int usable_threads(int requested) noexcept nogil:
     # `requested` is one runtime's own count, or 0 for the process-wide one.
-    cdef int limit = omp_get_max_threads()
+    cdef int limit
     if forked or not XNNQ_OPENMP:
         return 1
+    limit = omp_get_max_threads()
     if requested == 0:
         requested = chosen
-    if limit != initial_limit:  # changed since import, as threadpoolctl does
-        return min(requested, limit) if requested else limit
-    if requested:
-        return requested
-    return limit if set_by_environment else min(limit, xnnq_allowed_cpus())
+    if requested:  # capped by a limit that has changed since import, as threadpoolctl's does
+        return requested if limit == initial_limit else min(requested, limit)
+    if set_by_environment:
+        return limit
+    return min(limit, xnnq_allowed_cpus(), quota if quota else limit)
 
 
 def choose(int count):
@@ -67,5 +73,5 @@ def choose(int count):
     chosen = count
 
 
-def current():
-    return usable_threads(0)
+def current(int requested=0):
+    return usable_threads(requested)

@@ -7,10 +7,10 @@ import numpy as np
 
 from .._kernels.cases import Cases
 from .._kernels.scheduler import run_step
+from .._kernels.threads import current as usable_threads
 from ..arrays import Array, Shape, require_rank
 from ..errors import InvalidParameterError
 from ..ops.base import require_unpacked
-from ..settings import get_num_threads
 from ..targets import Rules
 from ..tensor import Tensor, TensorType, tensor_from
 from .feeding import require_shape, stored_elements
@@ -35,8 +35,9 @@ def run_cases(
     types = [_stacked("run_many", type, count) for type in returned]
     results = [np.empty(type.shape, type.storage) for type in types]
     refused = np.full(count, -1, np.int64)
-    # Python looks for Ctrl-C between batches. Their first size is a guess, and then measured.
-    workers = threads or get_num_threads()
+    # Python looks for Ctrl-C between batches, and the scheduler within a long case. A batch's size
+    # is first a guess, and then measured.
+    workers = usable_threads(threads)
     start, each = 0, _GUESSED_SLOWNESS * 1e-9 * plan.program.nanoseconds
     while start < count:
         part = slice(
