@@ -3,10 +3,17 @@ from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyOb
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
 from cpython.memoryview cimport PyMemoryView_GET_BUFFER
 from cython.parallel cimport prange
+from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
+from .float_control cimport restore, standardize
+from .interrupts cimport (
+    Watch, begin_watch, get_watch, is_stopped, must_stop, raise_from_handler, set_watch,
+)
 from .threads cimport usable_threads
+
+from threading import get_ident, main_thread
 
 # Waking a thread takes microseconds, so each one must be given much more than that to do.
 NANOSECONDS_PER_THREAD = 15000.0
@@ -14,6 +21,10 @@ NANOSECONDS_PER_THREAD = 15000.0
 
 cdef enum:
     CONSTANT = -1  # in place of a buffer's index; the offset is then an address
+    # By the steps' own estimates, which may be ten times too low.
+    LONG_NANOSECONDS = 5_000_000  # a longer program can be interrupted
+    SLICE_NANOSECONDS = 20_000_000  # between slices of this much work for each thread
+    FEWEST_TILES = 12  # in a thread's slice; an LSTM is slower on fewer rows
 
 
 cdef class Step:
@@ -62,23 +73,56 @@ cdef double now() noexcept nogil:
     return time.tv_sec + 1e-9 * time.tv_nsec
 
 
+cdef inline bint run_tiles(
+    Step step, Py_ssize_t first, Py_ssize_t last, char** operands, char* scratch
+) noexcept nogil:
+    cdef uint64_t control = standardize()
+    cdef bint refuses = step.run(first, last, operands, scratch)
+    restore(control)
+    return refuses
+
+
 cdef bint spread(
-    Step step, char** operands, char* scratch, Py_ssize_t scratch_nbytes, int threads
+    Step step, Py_ssize_t first, Py_ssize_t last, char** operands, char* scratch,
+    Py_ssize_t scratch_nbytes, int threads, Watch* watch,
 ) noexcept nogil:
     cdef int worker
     cdef int refusals = 0
-    cdef Py_ssize_t share = divide_up(step.tiles, threads)
+    cdef Py_ssize_t share, start
+    cdef Watch* own
     if threads == 1:
-        return step.run(0, step.tiles, operands, scratch)
+        return run_tiles(step, first, last, operands, scratch)
+    share = divide_up(last - first, threads)
     for worker in prange(threads, num_threads=threads, schedule="static"):
-        if worker * share < step.tiles:
-            refusals += step.run(
-                worker * share,
-                min((worker + 1) * share, step.tiles),
-                operands,
-                scratch + worker * scratch_nbytes,
+        start = first + worker * share
+        if start < last:
+            own = get_watch()
+            set_watch(watch)  # for a step that is itself a program
+            refusals += run_tiles(
+                step, start, min(start + share, last), operands, scratch + worker * scratch_nbytes
             )
+            set_watch(own)
     return refusals != 0
+
+
+cdef inline bint run_in_slices(
+    Step step, char** operands, char* scratch, Py_ssize_t scratch_nbytes, int threads, Watch* watch
+) noexcept nogil:
+    # True if the step refuses its data, or the run must stop.
+    cdef Py_ssize_t size = step.tiles
+    cdef Py_ssize_t first = 0
+    cdef Py_ssize_t last
+    if watch != NULL and step.nanoseconds > SLICE_NANOSECONDS:
+        size = 1 + <Py_ssize_t>(step.tiles / step.nanoseconds * SLICE_NANOSECONDS)
+        size = threads * round_up(size, FEWEST_TILES)
+    while first < step.tiles:
+        last = min(first + size, step.tiles)
+        if watch != NULL and must_stop(watch, now()):
+            return True
+        if spread(step, first, last, operands, scratch, scratch_nbytes, threads, watch):
+            return True
+        first = last
+    return False
 
 
 cdef class Program:
@@ -166,6 +210,8 @@ cdef class Program:
                 held += 1
                 if views[held - 1].len < self.needed_nbytes[held - 1]:
                     raise ValueError(f"buffer {held - 1} is smaller than its steps need")
+            if self.nanoseconds > LONG_NANOSECONDS and get_ident() == main_thread().ident:
+                return execute_watched(self, addresses, scratch, threads, times)
             with nogil:
                 refused = self.execute(addresses, scratch, threads, times)
             return refused
@@ -186,6 +232,7 @@ cdef class Program:
         cdef double start = 0 if seconds == NULL else now()
         cdef double end
         cdef char* operands[MAX_OPERANDS]
+        cdef Watch* watch = get_watch() if self.nanoseconds > LONG_NANOSECONDS else NULL
         cdef Instruction* instruction
         cdef Py_ssize_t index
         cdef int k
@@ -198,12 +245,13 @@ cdef class Program:
                     operands[k] = <char*>instruction.offset[k]
                 else:
                     operands[k] = buffers[instruction.buffer[k]] + instruction.offset[k]
-            if spread(
+            if run_in_slices(
                 <Step>instruction.step,
                 operands,
                 scratch,
                 self.scratch_nbytes,
                 min(threads, instruction.most_threads),
+                watch,
             ):
                 return index
             if seconds != NULL:
@@ -211,6 +259,22 @@ cdef class Program:
                 seconds[index] += end - start
                 start = end
         return -1
+
+
+cdef Py_ssize_t execute_watched(
+    Program program, char** buffers, char* scratch, int threads, double* seconds
+) except -2:
+    cdef Watch* outer = get_watch()  # a signal handler may itself start a run
+    cdef Watch watch
+    cdef Py_ssize_t refused
+    begin_watch(&watch)
+    set_watch(&watch)
+    with nogil:
+        refused = program.execute(buffers, scratch, threads, seconds)
+    set_watch(outer)
+    if is_stopped(&watch):
+        raise_from_handler()
+    return refused
 
 
 def run_step(Step step, list inputs, list outputs, int threads=0):

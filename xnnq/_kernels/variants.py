@@ -50,6 +50,7 @@ VECTOR_MODULES = (
 COMMON_MODULES = (
     "cases",
     "cpu",
+    "float_control",
     "libm",
     "lookup",
     "recurrence",

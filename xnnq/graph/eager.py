@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _kernels
+from .._kernels.float_control import StandardFloats
 from .._kernels.launcher import Launcher, call_key
 from ..arrays import Array, aligned_empty, deliver, destination
 from ..errors import InvalidParameterError
@@ -66,7 +67,8 @@ def compute(
     entry = _cache.get(key)
     results = entry and _run(operator, entry, arrays, out)
     if entry is None or results is None:  # new, or its weights were written to since
-        entry = _make_entry(operator, types, prepared, rules)
+        with StandardFloats():
+            entry = _make_entry(operator, types, prepared, rules)
         _remember(None if is_one_off else key, entry)
         results = _run(operator, entry, arrays, out)
     if results is None:

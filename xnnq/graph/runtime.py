@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 import numpy as np
 
+from .._kernels.float_control import StandardFloats
 from .._kernels.launcher import Launcher
 from ..arrays import Array, Shape, aligned_empty, as_integer
 from ..errors import InvalidParameterError
@@ -56,7 +59,8 @@ class Runtime:
         self._states = list(graph._states)
         updates = [graph._updates.get(state, state) for state in self._states]
         ends = [*self._inputs, *self._states], [*outputs.values(), *updates]
-        self._planner = Planner(graph.nodes if nodes is None else nodes, *ends, self._rules)
+        with StandardFloats():
+            self._planner = Planner(graph.nodes if nodes is None else nodes, *ends, self._rules)
         self._tracer = Tracer(graph, ends[0], updates, self._target)
         self._plans: dict[_Key, tuple[Plan, Launcher]] = {}
         self._launcher: Launcher | None = None
@@ -71,6 +75,7 @@ class Runtime:
         shapes = tuple(value.shape for value in self._inputs)
         if not any(None in shape for shape in shapes) and not self._planner.shape_inputs:
             self._use((shapes, ()))
+        _runtimes.add(self)
 
     @property
     def target(self) -> Target:
@@ -96,10 +101,12 @@ class Runtime:
             results = self._launch(inputs)
             if results is None:  # not quite like the last run's
                 arrays = self._arrays("run", inputs)
-                self._use(self._key(arrays))
-                results = self._launch(arrays)
-                if self._planner.shape_inputs:  # a launcher looks at shapes alone
-                    self._launcher = None
+                try:
+                    self._use(self._key(arrays))
+                    results = self._launch(arrays)
+                finally:
+                    if self._planner.shape_inputs:  # a launcher looks at shapes alone
+                        self._launcher = None
             self._state, self._next_state = self._next_state, self._state
         return dict(zip(self._output_names, results))  # noqa: B905, a keyword slows the call
 
@@ -143,9 +150,10 @@ class Runtime:
         with self._lock:
             arrays = self._arrays("trace", inputs)
             self._prepare("trace", self._key(arrays))  # for its checks
-            trace, self._state = self._tracer.run(
-                [*arrays, *self._state], self._threads, self._max_workspace
-            )
+            with StandardFloats():
+                trace, self._state = self._tracer.run(
+                    [*arrays, *self._state], self._threads, self._max_workspace
+                )
         return trace
 
     def profile(self, *inputs: object, seconds: float = 0.2) -> Report:
@@ -211,7 +219,8 @@ class Runtime:
         for value, shape in zip(self._inputs, shapes, strict=True):
             require_shape(op, value, shape)
         shapes += tuple(state.shape for state in self._states)
-        plan = self._planner.plan(shapes, elements, self._max_workspace)
+        with StandardFloats():
+            plan = self._planner.plan(shapes, elements, self._max_workspace)
         updates = plan.output_types[len(self._output_names) :]
         for state, update in zip(self._states, updates, strict=True):
             if update.shape != state.shape:
@@ -220,3 +229,15 @@ class Runtime:
                     f"and must have shape {state.shape}"
                 )
         return plan
+
+
+_runtimes: WeakSet[Runtime] = WeakSet()
+
+
+def _abandon_runs() -> None:
+    """A forked child lacks the threads that were in a run. The state is as they found it."""
+    for runtime in _runtimes:
+        runtime._lock, runtime._launcher = threading.Lock(), None
+
+
+os.register_at_fork(after_in_child=_abandon_runs)
