@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import threading
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -175,6 +176,10 @@ def _shown(items: Iterable[Any], unit: str, progress: bool | None) -> Iterable[A
         return items
     from tqdm import tqdm  # slow to import
 
-    if progress is None:
-        return tqdm(items, "calibrating", unit=unit, disable=None, delay=1, leave=False)
-    return tqdm(items, "calibrating", unit=unit)
+    # tqdm itself would leave a thread running, and its lock would fix multiprocessing's start
+    # method for the whole process.
+    bar: Any = type("Bar", (tqdm,), {"monitor_interval": 0})
+    bar.set_lock(threading.RLock())
+    when = {} if progress else {"disable": None, "delay": 1, "leave": False}
+    shown: Iterable[Any] = bar(items, "calibrating", unit=unit, miniters=1, **when)
+    return shown

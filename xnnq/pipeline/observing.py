@@ -8,10 +8,12 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._kernels.float_control import StandardFloats
 from ..graph import Graph, Node, Runtime, Value
 from ..graph.graph import live_nodes
 from ..graph.names import UniqueNames
@@ -28,10 +30,13 @@ if TYPE_CHECKING:
 Key = str | tuple[str, str]
 Histograms = dict[Key, Histogram]
 Run = tuple[int, Sequence[Tensor]]  # the number of the batch that it comes from, and its arguments
+Done = tuple[Histograms, int]  # of a task's first runs, and how many those are
 
 _TASK_NBYTES = 2**20  # of input
 _MOST_RUNS_IN_A_TASK = 32
 _FEWEST_IN_FLIGHT = 8
+# No executor can stop a task that has begun, and after Ctrl-C its shutdown waits for them.
+_TASK_SECONDS = 0.2
 
 _worker = threading.local()
 
@@ -55,7 +60,7 @@ class Observer:
     def observe(self, runs: Iterable[Run]) -> Histograms:
         tallies: dict[Key, Tally] = defaultdict(Tally)
         for batch, arguments in runs:
-            with naming_batch("calibrate", batch):
+            with naming_batch("calibrate", batch), StandardFloats():
                 self._runtime.reset()
                 for name, tensor in self._runtime.run(*arguments).items():
                     if name not in self._lstms:
@@ -78,7 +83,7 @@ def observe_on(
     from concurrent.futures import FIRST_COMPLETED, wait  # slow to import
 
     content, limit = pickle.dumps(graph), _most_in_flight(executor)
-    pending: dict[Future[Histograms | None], list[Run]] = {}
+    pending: dict[Future[Done | None], list[Run]] = {}
     total: Histograms = {}
 
     def submit(task: list[Run], has_graph: bool) -> None:
@@ -87,12 +92,16 @@ def observe_on(
     def wait_until(is_enough: Callable[[], bool]) -> None:
         nonlocal total
         while not is_enough():
-            for future in wait(pending, return_when=FIRST_COMPLETED).done:
+            # A signal that lands on another thread does not end a wait.
+            for future in wait(pending, _TASK_SECONDS, FIRST_COMPLETED).done:
                 task, result = pending.pop(future), future.result()
                 if result is None:
                     submit(task, True)
-                else:
-                    total = merged(total, result)
+                    continue
+                histograms, count = result
+                if count < len(task):
+                    submit(task[count:], False)
+                total = merged(total, histograms)
 
     try:
         for count, task in enumerate(_tasks(runs)):
@@ -105,13 +114,21 @@ def observe_on(
     return total
 
 
-def _work(fingerprint: str, content: bytes | None, task: list[Run]) -> Histograms | None:
+def _work(fingerprint: str, content: bytes | None, task: list[Run]) -> Done | None:
     if getattr(_worker, "fingerprint", None) != fingerprint:
         if content is None:
             return None
         _worker.observer, _worker.fingerprint = Observer(pickle.loads(content), 1), fingerprint
     observer: Observer = _worker.observer
-    return observer.observe(task)
+    deadline, count = monotonic() + _TASK_SECONDS, 0
+
+    def while_in_time() -> Iterator[Run]:
+        nonlocal count
+        while count < len(task) and (count == 0 or monotonic() < deadline):
+            yield task[count]
+            count += 1
+
+    return observer.observe(while_in_time()), count
 
 
 def _tasks(runs: Iterable[Run]) -> Iterator[list[Run]]:
