@@ -1,7 +1,4 @@
-"""Every operand touches a page that faults, so a kernel that strays by one byte crashes."""
-
-import ctypes
-import mmap
+"""The caller's arrays touch a page that faults, so a call that strays by one byte crashes."""
 
 import numpy as np
 import pytest
@@ -10,20 +7,9 @@ import xnnq
 from xnnq import fixedpoint
 
 from ..support.checks import TARGETS, random_integers, same
+from .fences import fenced
 
 LENGTHS = (1, 7, 63, 64, 65, 130, 2049, 4200)
-
-
-def fenced(array, side):
-    size = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, size + 2 * mmap.PAGESIZE), np.uint8)
-    for offset in (0, mmap.PAGESIZE + size):
-        page = ctypes.c_void_p(memory.ctypes.data + offset)
-        assert ctypes.CDLL(None).mprotect(page, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
-    start = mmap.PAGESIZE + (size - array.nbytes if side == "end" else 0)
-    result = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
-    result[...] = array
-    return result
 
 
 @pytest.fixture(params=["start", "end"])

@@ -1,0 +1,69 @@
+"""Every step, with its operands, tables and scratch memory against pages that fault."""
+
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import xnnq
+from xnnq import _kernels
+
+from ..support.checks import same
+from .fences import SIDES, Fences, kernel_classes
+from .workloads import WORKLOADS
+
+# Shows that the fences work, with a step that declares one byte less than it touches.
+STRAY = """
+import resource, numpy as np, pytest
+from tests.kernels.fences import Fences
+from xnnq._kernels import scheduler, strided
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+Fences(pytest.MonkeyPatch(), {side!r})
+step = strided.CopyRows((1,), [(9, start, (0,)) for start in {starts}], [9])
+scheduler.run_step(step, [np.ones(9, np.uint8)], [np.zeros(9, np.uint8)])
+"""
+
+
+@pytest.fixture(params=xnnq.cpu_variants())
+def variant(request):
+    usual = _kernels.variant
+    _kernels.use_variant(request.param)
+    yield
+    _kernels.use_variant(usual)
+
+
+@pytest.mark.parametrize("workload", WORKLOADS, ids=lambda workload: workload.__name__)
+def test_steps_stay_inside_their_memory(variant, workload):
+    expected = list(workload(np.random.default_rng(9)))
+    promised = WORKLOADS[workload]
+    if not _kernels.shuffle.VECTOR_NBYTES:
+        promised = promised - {"shuffle.Shuffle"}
+    for side in SIDES:
+        with pytest.MonkeyPatch.context() as monkeypatch:
+            fences = Fences(monkeypatch, side)
+            for result, usual in zip(workload(np.random.default_rng(9)), expected, strict=True):
+                same(result, usual)
+        assert promised <= fences.used
+
+
+def test_every_kernel_class_has_a_workload():
+    classes = kernel_classes()
+    reached = [classes[name] for names in WORKLOADS.values() for name in names]
+    missing = [
+        name for name, kind in classes.items() if not any(issubclass(r, kind) for r in reached)
+    ]
+    assert missing == []
+
+
+@pytest.mark.parametrize(
+    ("side", "starts", "faults"),
+    [("end", (1, 0), True), ("start", (0, -1), True), ("end", (0, 0), False)],
+)
+def test_straying_by_one_byte_faults(side, starts, faults):
+    command = [sys.executable, "-c", STRAY.format(side=side, starts=starts)]
+    result = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    is_fault = -result.returncode in (signal.SIGSEGV, signal.SIGBUS) or "SEGV" in result.stderr
+    assert is_fault if faults else result.returncode == 0, result.stderr

@@ -1,0 +1,295 @@
+"""Small calls of awkward sizes that between them reach every kernel. Each yields its results."""
+
+from itertools import product
+
+import numpy as np
+
+import xnnq
+from xnnq import fixedpoint
+from xnnq.arrays import bfloat16
+
+from ..support.checks import TARGETS, random_integers
+from ..support.lstm import GATES, random_layer, run_layer, tensor_of, weights_of
+from ..support.networks import image_network, images
+
+WORKLOADS = {}  # each with the kernel classes that it must reach
+
+LENGTHS = (1, 63, 65, 4163, 8257)
+DTYPES = ("fp32", "qint8", "quint8", "qint16")
+
+
+def reaches(names):
+    def register(workload):
+        WORKLOADS[workload] = set(names.split())
+        return workload
+
+    return register
+
+
+def data(rng, shape, dtype="fp32", **options):
+    reals = rng.standard_normal(shape, np.float32)
+    return reals if dtype == "fp32" else xnnq.quantize(reals, dtype, **options)
+
+
+def layer(function, rng, x, shape, axis=0, **options):
+    bias = data(rng, shape[axis])
+    if isinstance(x, np.ndarray):
+        return function(x, data(rng, shape), bias, **options)
+    # Unsigned weights have a zero point, which takes other paths.
+    is_unsigned = x.dtype == "quint8"
+    weights = data(rng, shape, "quint8") if is_unsigned else data(rng, shape, "qcint8", axis=axis)
+    return function(x, weights, bias, scale=0.2, **options)
+
+
+@reaches("convert.Quantize convert.Dequantize convert.Requantize nibbles.Nibbles")
+def conversions(rng):
+    for length in LENGTHS:
+        x = data(rng, (3, length))
+        for dtype in (*DTYPES[1:], "qint32"):
+            q = xnnq.quantize(x, dtype, scale=0.1)
+            yield from (q.dequantize(), xnnq.quantize(q, scale=0.3, target="tflite"))
+        for axis, dtype in product((0, 1), ("qcint8", "qcint4")):
+            yield xnnq.quantize(x.astype(np.float16), dtype, axis=axis).dequantize()
+
+
+@reaches("ranges.Ranges ranges.ScaleSearch")
+def choosing_scales(rng):
+    for length, storage in product((1, 17, 261), (np.float32, np.float16, bfloat16())):
+        x = data(rng, (3, length)).astype(storage)
+        yield xnnq.quantize(x, "qcint8", axis=0, method="mse").scale
+    yield xnnq.quantize(data(rng, (3, 96)), "qbint4", method="mse").dequantize()
+
+
+@reaches("dynamic.QuantizeRows dynamic.DequantizeRows dynamic.Interleave")
+def dynamic_rows(rng):
+    for shape in (1, 1), (3, 33), (8, 65), (5, 131):
+        for dtype in ("qdint8", "qduint8", "qpint8"):
+            yield data(rng, shape, dtype).dequantize()
+        yield xnnq.quantize(data(rng, shape).astype(np.float16), "qdint8")
+        yield data(rng, shape, "qpint8", packing=(4, 16, 2)).dequantize()
+
+
+@reaches(
+    "binary_real.OnFloats binary_real.ThroughFloat binary_codes.OnCodes binary_int32.OnInt32 "
+    "estimates.Sum estimates.Product tables.Extreme lookup.Lookup"
+)
+def binary_operators(rng):
+    for length in LENGTHS:
+        q, wide = data(rng, (3, length), "qint8"), data(rng, length, "qint16")
+        x, words = data(rng, (3, length)), random_integers(rng, np.int32, length)
+        for target, function in product(TARGETS[::2], (xnnq.add, xnnq.multiply)):
+            yield function(q, q[::-1], scale=0.03141, target=target)
+        for other in (x[0], x[:, :1], x[0, 0]):
+            yield xnnq.add(x, other)
+        for tensor in (x.astype(np.float16), x.astype(bfloat16()), words, q):
+            yield xnnq.modulus(tensor, tensor[::-1])
+        for tensor in (q, wide):
+            yield xnnq.maximum(tensor, tensor, scale=tensor.scale, zero_point=tensor.zero_point)
+        yield xnnq.add(wide, wide)
+    # Rows that are spread out in scratch memory, of every width that has a way of its own.
+    for width in (1, 3, 7, 13, 31, 63, 67, 131, 2047, 2049):
+        x = data(rng, (3, 4200 // width, width))
+        yield from (xnnq.add(x, x[:, :1]), xnnq.add(x[..., :1], x[0, 0]))
+    codes = xnnq.QTensor(random_integers(rng, np.int8, 2**17 + 1), 0.1)
+    yield xnnq.atan2(codes, codes[::-1])
+
+
+@reaches("unary_real.OnReals tables.Table")
+def unary_operators(rng):
+    for length, dtype in product((1, 65, 4163), DTYPES):
+        yield xnnq.relu(data(rng, length, dtype))
+    for length, function in product((1, 65), (xnnq.sigmoid, xnnq.tanh, xnnq.hard_swish)):
+        yield function(data(rng, length))
+    for storage in (np.int8, np.int16):  # both ends of a table
+        yield xnnq.relu(xnnq.QTensor(np.array([0, -1], storage), 0.1))
+
+
+@reaches(
+    "activations.Activation lanewise.Lanewise logarithms.LeadingZeros logarithms.CheckedLog2 "
+    "logarithms.InverseSquareRoot multiplier.QuantizeMultiplier multiplier.Multiply "
+    "multiplier.MultiplyWide normalization.LayerNorm row_sums.RowSums"
+)
+def fixed_point(rng):
+    for length in LENGTHS:
+        x, words = random_integers(rng, np.int16, (3, length)), rng.integers(1, 2**31, length)
+        words, reals = words.astype(np.int32), rng.uniform(0.01, 9, length)
+        yield from (fixedpoint.tanh(x), fixedpoint.sigmoid(x), fixedpoint.one_minus(x))
+        yield fixedpoint.exp_on_negative_values(np.minimum(x, 0), 4)
+        yield fixedpoint.saturating_rounding_doubling_high_mul(x, x[0])
+        yield fixedpoint.cwise_product_accumulate(x, x[0], x, 2**30, -15)
+        yield fixedpoint.cwise_mul_requantize(x, x, 2**30, -20)
+        for storage in (np.int8, np.int16, np.int32, np.int64):
+            yield fixedpoint.count_leading_zeros(words.astype(storage))
+        yield from fixedpoint.inv_sqrt_quantized_multiplier(words)
+        yield from (*fixedpoint.checked_log2(reals), *fixedpoint.quantize_multiplier(reals))
+        yield fixedpoint.multiply_by_quantized_multiplier(words, words, words % 8)
+        yield fixedpoint.multiply_by_quantized_multiplier(
+            words.astype(np.int64), 2**30, -3, rounding="q15"
+        )
+        for multiplier in (2**30, words):
+            yield fixedpoint.layer_norm(np.tile(x, (6, 1)), x[0], 7, multiplier, -14)
+        yield fixedpoint.row_sum_accumulate(None, x.astype(np.int8), 3)
+
+
+@reaches("scheduler.Fill strided.CopyRows shuffle.Shuffle")
+def copies(rng):
+    for width in (1, 2, 3, 5, 8, 15, 16, 31, 70, 200):
+        x = xnnq.QTensor(random_integers(rng, np.int8, (2, 515, width + 1)), 1.0)
+        yield from (x[..., 1:], x[::-1, ::-1, :width], x[:, ::2])
+        yield xnnq.concatenate([x, x[..., :width], x[..., :1]], -1)
+        yield xnnq.pad(x, [(0, 1), (1, 0), (2, 1)])
+
+
+@reaches("transpose.Transpose")
+def transpositions(rng):
+    for shape, dtype in product([(2, 17, 35), (1, 16, 16), (3, 3, 601), (2, 67, 5)], DTYPES):
+        x = data(rng, shape, dtype)
+        yield from (xnnq.transpose(x, (0, 2, 1)), xnnq.transpose(x, (2, 1, 0)))
+
+
+@reaches(
+    "product_float.Pack product_float.Product product_int8.Pack product_int8.Product "
+    "output_stage.Rescale output_stage.KeepSums output_stage.JoinSums"
+)
+def products(rng):
+    shapes = (1, 1, 1), (7, 33, 5), (50, 64, 65), (2, 131, 24), (301, 3, 47), (4, 2, 64)
+    for (rows, depth, channels), dtype in product(shapes, DTYPES):
+        x = data(rng, (rows, depth), dtype)
+        yield layer(xnnq.fully_connected, rng, x, (channels, depth), target=TARGETS[rows % 5])
+    # Sums that pass int32.
+    x, weights = (np.full((n, 140_001), 127, np.int8) for n in (2, 3))
+    yield fixedpoint.matmul_accumulate(np.zeros((2, 3), np.int16), x, weights, None, 2**30, -20)
+    yield xnnq.fully_connected(xnnq.QTensor(x, 1.0), xnnq.QTensor(weights, 1.0), scale=1e8)
+
+
+@reaches("product_dynamic.NibbleProduct product_dynamic.FinishSums")
+def dynamic_products(rng):
+    for rows, depth, channels in (1, 1, 1), (7, 33, 5), (4, 64, 65), (5, 160, 24):
+        for rows_dtype, dtype in product(("fp32", "qduint8", "qpint8"), ("qcint8", "qcint4")):
+            weights = data(rng, (channels, depth), dtype, axis=0)
+            yield xnnq.fully_connected(data(rng, (rows, depth), rows_dtype), weights)
+    yield xnnq.fully_connected(data(rng, (3, 96)), data(rng, (67, 96), "qbint4"))
+
+
+# The image's shape, the window, and the options.
+WINDOWS = (
+    ((1, 1, 1, 1), (1, 1), {}),
+    ((2, 5, 7, 3), (3, 3), {"padding": "same"}),
+    ((1, 6, 9, 17), (3, 3), {"stride": 2}),
+    ((1, 8, 11, 2), (2, 5), {"stride": (3, 2), "padding": "same"}),
+    ((1, 7, 6, 67), (3, 2), {"dilation": 2}),
+    ((1, 41, 16, 5), (3, 3), {}),
+    ((2, 3, 3, 64), (1, 1), {}),
+)
+
+
+@reaches("product_float.Product product_int8.Product")
+def convolutions(rng):
+    for (shape, window, options), dtype in product(WINDOWS, DTYPES):
+        weights = (shape[1] * 3, *window, shape[3])
+        yield layer(xnnq.conv2d, rng, data(rng, shape, dtype), weights, **options)
+    for dtype in DTYPES:  # in groups
+        yield layer(xnnq.conv2d, rng, data(rng, (1, 4, 5, 9), dtype), (15, 2, 3, 3))
+
+
+@reaches("depthwise.Depthwise product_float.Product")
+def depthwise_convolutions(rng):
+    for (shape, window, options), dtype in product(WINDOWS, DTYPES):
+        weights = (1, *window, shape[3] * (2 if shape[3] == 3 else 1))
+        yield layer(xnnq.depthwise_conv2d, rng, data(rng, shape, dtype), weights, 3, **options)
+
+
+@reaches("product_float.Product product_int8.Product strided.CopyRows")
+def transposed_convolutions(rng):
+    for (shape, window, options), dtype in product(WINDOWS[:5], DTYPES):
+        weights = (5, *window, shape[3])
+        yield layer(xnnq.transpose_conv2d, rng, data(rng, shape, dtype), weights, **options)
+
+
+@reaches("pooling.Pool")
+def pools(rng):
+    for (shape, window, options), dtype in product(WINDOWS, DTYPES):
+        x, padding = data(rng, shape, dtype), options.get("padding", "valid")
+        for function in (xnnq.max_pool2d, xnnq.average_pool2d):
+            yield function(x, window, stride=options.get("stride", 1), padding=padding)
+
+
+@reaches("resample.Nearest resample.Bilinear")
+def resizes(rng):
+    for shape, dtype in product([(1, 1, 1, 1), (2, 3, 5, 3), (1, 4, 9, 17), (1, 2, 2, 67)], DTYPES):
+        x = data(rng, shape, dtype)
+        for size, option in ((7, 4), "align_corners"), ((2, 37), "half_pixel_centers"):
+            yield xnnq.resize_nearest_neighbor(x, size, **{option: True})
+            for target in ("tflite", "xnnpack"):
+                yield xnnq.resize_bilinear(x, size, target=target, **{option: True})
+
+
+@reaches("reduction.Reduce")
+def reductions(rng):
+    for shape, dtype in product(
+        [(1, 1, 1), (3, 5, 3), (2, 3, 67), (2, 131, 17), (1, 2, 515)], DTYPES
+    ):
+        x = data(rng, shape, dtype)
+        for axis in range(3):
+            yield from (xnnq.mean(x, axis), xnnq.argmax(x, axis))
+        yield xnnq.mean(x, (0, 2), target="xnnpack")
+
+
+@reaches("softmax.Softmax")
+def softmaxes(rng):
+    for shape, dtype in product([(1, 1), (5, 3), (2, 16), (3, 67)], DTYPES):
+        for target in ("tflite", "xnnpack"):
+            yield xnnq.softmax(data(rng, shape, dtype), target=target)
+    for storage, target in product((np.int8, np.int16), ("tflite", "xnnpack")):  # a table's end
+        limits = np.iinfo(storage)
+        ends = xnnq.QTensor(np.array([limits.min, limits.max], storage), 1e-6)
+        yield xnnq.softmax(ends, target=target)
+
+
+# Steps, batch, inputs, units and outputs.
+LSTM_SIZES = (1, 1, 1, 1, 1), (53, 1, 3, 4, 2), (5, 27, 2, 33, 5), (2, 3, 70, 16, 67)
+EXTRAS = {"peephole": True, "projection": True, "norm": True}
+
+
+@reaches("recurrence.Recurrence recurrence.Layer recurrence.ShortLayer lstm.IntegerCell")
+def integer_lstms(rng):
+    for sizes in LSTM_SIZES:
+        plain = random_layer(0, sizes)
+        yield from run_layer(plain, "tflite_micro")
+        yield from run_layer(random_layer(1, sizes, cifg=sizes[0] == 5, **EXTRAS))
+        x, hidden = (data(rng, plain[name].shape, "qint16") for name in ("x", "h0"))
+        yield from xnnq.lstm(x, hidden, tensor_of(plain, "c0"), weights_of(plain), time_major=True)
+
+
+@reaches("recurrence.Recurrence lstm_real.RealCell")
+def float_lstms(rng):
+    for sizes, extras in product(LSTM_SIZES, ({}, EXTRAS)):
+        shaped = random_layer(0, sizes, **extras)
+        reals = {name: data(rng, np.shape(value)) for name, value in shaped.items()}
+        gates = {
+            name: xnnq.LSTMGate(
+                *(reals[f"{part}_{g}"] for part in "wrb"),
+                peephole=reals.get(f"p_{g}"),
+                layer_norm=reals.get(f"ln_{g}"),
+            )
+            for g, name in GATES.items()
+        }
+        weights = xnnq.LSTMWeights(**gates, projection=reals.get("w_proj"))
+        x = reals["x"].swapaxes(0, 1)
+        yield from xnnq.lstm(x, reals["h0"], reals["c0"], weights)
+        graph = xnnq.Graph()  # calibration also keeps the values inside the layer
+        graph.output(
+            "y", xnnq.lstm(graph.input("x", x.shape), reals["h0"], reals["c0"], weights)[0]
+        )
+        yield from xnnq.calibrate(graph, [x]).ranges.values()
+
+
+@reaches("cases.Cases scheduler.Copy histogram.Histogram")
+def graphs(rng):
+    graph = image_network()
+    graph.output("same", graph.inputs["x"])
+    for count in (1, 7):
+        calibration = xnnq.calibrate(graph, images(count))
+        runtime = xnnq.quantize_graph(graph, calibration, method="mse").compile()
+        yield from runtime.run_many(images(count)[:, None]).values()
+        yield from runtime.run(images(count)).values()
