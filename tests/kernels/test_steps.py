@@ -22,8 +22,10 @@ from tests.kernels.fences import Fences
 from xnnq._kernels import scheduler, strided
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 Fences(pytest.MonkeyPatch(), {side!r})
-step = strided.CopyRows((1,), [(9, start, (0,)) for start in {starts}], [9])
-scheduler.run_step(step, [np.ones(9, np.uint8)], [np.zeros(9, np.uint8)])
+for starts in (0, 0), {starts}:
+    step = strided.CopyRows((1,), [(9, start, (0,)) for start in starts], [9])
+    scheduler.run_step(step, [np.ones(9, np.uint8)], [np.zeros(9, np.uint8)])
+    print("survived", flush=True)
 """
 
 
@@ -58,12 +60,10 @@ def test_every_kernel_class_has_a_workload():
     assert missing == []
 
 
-@pytest.mark.parametrize(
-    ("side", "starts", "faults"),
-    [("end", (1, 0), True), ("start", (0, -1), True), ("end", (0, 0), False)],
-)
-def test_straying_by_one_byte_faults(side, starts, faults):
+@pytest.mark.parametrize(("side", "starts"), [("end", (1, 0)), ("start", (0, -1))])
+def test_straying_by_one_byte_faults(side, starts):
     command = [sys.executable, "-c", STRAY.format(side=side, starts=starts)]
     result = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
-    is_fault = -result.returncode in (signal.SIGSEGV, signal.SIGBUS) or "SEGV" in result.stderr
-    assert is_fault if faults else result.returncode == 0, result.stderr
+    assert result.stdout == "survived\n", result.stderr
+    # A sanitizer reports the fault itself.
+    assert -result.returncode in (signal.SIGSEGV, signal.SIGBUS) or "SEGV" in result.stderr

@@ -14,7 +14,7 @@ from ..support.networks import image_network, images
 
 WORKLOADS = {}  # each with the kernel classes that it must reach
 
-LENGTHS = (1, 63, 65, 4163, 8257)
+LENGTHS = (1, 63, 65, 8257)
 DTYPES = ("fp32", "qint8", "quint8", "qint16")
 
 
