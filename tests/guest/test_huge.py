@@ -27,6 +27,10 @@ def weights(*shape):
     return xnnq.QTensor(random_integers(RNG, np.int8, shape), 0.001)
 
 
+def as_one_image(x):
+    return quantized(x.codes.reshape(1, -1, *x.shape[2:]))
+
+
 def elements(tensor):
     return tensor.codes if isinstance(tensor, xnnq.QTensor) else tensor
 
@@ -58,9 +62,9 @@ CALLS = {
     "argmax": lambda x: xnnq.argmax(x, -1),
     "softmax": xnnq.softmax,
     "fully_connected": lambda x: xnnq.fully_connected(x, MATRIX, scale=0.05),
-    "conv2d": lambda x: xnnq.conv2d(x, FILTERS, padding="same", scale=0.1),
+    "conv2d": lambda x: xnnq.conv2d(as_one_image(x), FILTERS, padding="same", scale=0.1),
     "depthwise_conv2d": lambda x: xnnq.depthwise_conv2d(x, TAPS, padding="same", scale=0.02),
-    "max_pool2d": lambda x: xnnq.max_pool2d(x, (1, 2), stride=1, padding="same"),
+    "max_pool2d": lambda x: xnnq.max_pool2d(as_one_image(x), (1, 2), stride=1, padding="same"),
     "resize_nearest_neighbor": lambda x: xnnq.resize_nearest_neighbor(x, (32, 33)),
     "resize_bilinear": lambda x: xnnq.resize_bilinear(x, (32, 33)),
 }
