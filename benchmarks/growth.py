@@ -27,12 +27,12 @@ print(time.perf_counter() - start)
 """
 
 
-def chain(layers: int) -> xnnq.Graph:
+def chain(layers: int, width: int = 32) -> xnnq.Graph:
     """Residual blocks of two layers."""
     graph = xnnq.Graph("tflite")
-    x = graph.input("x", (1, 32), "qint8", scale=0.05)
+    x = graph.input("x", (1, width), "qint8", scale=0.05)
     for seed in range(layers // 2):
-        weights = xnnq.QTensor(random_codes(seed, (32, 32)), 0.002)
+        weights = xnnq.QTensor(random_codes(seed, (width, width)), 0.002)
         x = xnnq.add(x, xnnq.fully_connected(x, weights, scale=0.04), scale=0.05)
     graph.output("y", x)
     return graph
@@ -58,7 +58,8 @@ def compiling(times: int) -> Work:
 
 
 def running_layers(times: int) -> Work:
-    return partial(chain(2000 * times).compile().run, random_codes(0, (1, 32)))
+    """The smaller model has 128 MB of weights, so that both are past the caches."""
+    return partial(chain(1000 * times, 512).compile().run, random_codes(0, (1, 512)))
 
 
 def peak_nbytes(work: Work) -> int:

@@ -16,6 +16,8 @@ from .peers import LITERT_MODES, litert_end_to_end
 
 MODELS = CORPUS / "models"
 THE_FIVE = ("resnet8", "kws_dscnn", "vww_mobilenet", "mobilenet_v2", "anomaly_autoencoder")
+# LiteRT refuses person_detect's old-style biases, so that model has no peer here.
+WITH_PEERS = [name for name in INTEGER_MODELS if name != "person_detect"]
 
 
 def read_model(name: str, is_float: bool = False) -> tuple[bytes, np.ndarray]:
@@ -70,7 +72,7 @@ RACES: dict[str, Callable[[], Race]] = {
 if MODELS.is_dir():
     RACES = {
         f"{name}, {target}": partial(corpus_model, name, target)
-        for target, names in (("tflite", INTEGER_MODELS), ("xnnpack", THE_FIVE))
+        for target, names in (("tflite", WITH_PEERS), ("xnnpack", THE_FIVE))
         for name in names
     } | {
         f"{name}, float": partial(corpus_model, name, "tflite", is_float=True)
