@@ -1,4 +1,5 @@
 from collections.abc import Hashable, Sequence
+from threading import Lock
 from typing import Any
 
 from numpy.typing import NDArray
@@ -29,3 +30,14 @@ class Launcher:
 def call_key(
     options: tuple[Any, ...], tensors: tuple[Any, ...], option_class: type
 ) -> Hashable | None: ...
+
+class Runner:
+    _launcher: Launcher | None
+    _output_names: list[str]
+    _state: list[Any]
+    _next_state: list[Any]
+    _workspace: NDArray[Any]
+    _lock: Lock
+    _threads: int
+    def _run_again(self, inputs: tuple[object, ...]) -> dict[str, Any] | None: ...
+    def _advance(self, inputs: tuple[object, ...]) -> dict[str, Any] | None: ...

@@ -80,7 +80,7 @@ cdef class Launcher:
         self.outputs = [Slot(type, tensor_class) for type in outputs]
         self.snapshots = [snapshots.get(position) for position in range(len(inputs))]
 
-    def launch(self, tuple tensors, out, list state, list rest, int threads):
+    cpdef list launch(self, tuple tensors, out, list state, list rest, int threads):
         """Return the outputs, or None if the tensors or `out` are not exactly what is expected."""
         cdef list buffers = []
         cdef list results = []
@@ -108,12 +108,41 @@ cdef class Launcher:
         for position in range(len(results), len(self.outputs)):
             slot = self.outputs[position]
             results.append(empty(slot.shape, slot.storage))
-        refused = self.program.run(buffers + state + results + rest, threads)
+        buffers.extend(state)
+        buffers.extend(results)
+        buffers.extend(rest)
+        refused = self.program.run(buffers, threads)
         if refused >= 0:
             raise InvalidParameterError(self.refusals[refused])
         for position, slot in enumerate(self.outputs):
             results[position] = slot.wrap(results[position])
         return results
+
+
+cdef class Runner:
+    """The fields of a Runtime that a run reads. Runtime derives from this."""
+
+    cdef public Launcher _launcher
+    cdef public list _output_names, _state, _next_state
+    cdef public object _workspace, _lock
+    cdef public int _threads
+
+    def _run_again(self, tuple inputs):
+        with self._lock:
+            return self._advance(inputs)
+
+    cpdef dict _advance(self, tuple inputs):
+        """Return the outputs by name, or None if the inputs are not like the launcher's."""
+        cdef Py_ssize_t position
+        if self._launcher is None:
+            return None
+        results = self._launcher.launch(
+            inputs, None, self._state, [*self._next_state, self._workspace], self._threads
+        )
+        if results is None:
+            return None
+        self._state, self._next_state = self._next_state, self._state
+        return {name: results[position] for position, name in enumerate(self._output_names)}
 
 
 cdef bint has_changed(snapshot, Extent now) except -1:

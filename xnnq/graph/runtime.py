@@ -11,7 +11,7 @@ from weakref import WeakSet
 import numpy as np
 
 from .._kernels.float_control import StandardFloats
-from .._kernels.launcher import Launcher
+from .._kernels.launcher import Launcher, Runner
 from ..arrays import Array, Shape, aligned_empty, as_integer
 from ..errors import InvalidParameterError
 from ..report import Report
@@ -34,7 +34,7 @@ _MAX_PLANS = 32
 _Key = tuple[tuple[Shape, ...], tuple[Shape, ...]]  # the inputs' shapes, and shape inputs' elements
 
 
-class Runtime:
+class Runtime(Runner):
     """Made by `Graph.compile`. Threads may share one; their runs take turns."""
 
     def __init__(
@@ -63,14 +63,13 @@ class Runtime:
             self._planner = Planner(graph.nodes if nodes is None else nodes, *ends, self._rules)
         self._tracer = Tracer(graph, ends[0], updates, self._target)
         self._plans: dict[_Key, tuple[Plan, Launcher]] = {}
-        self._launcher: Launcher | None = None
+        self._launcher = None
         self._workspace = aligned_empty((0,))
         self._lock = threading.Lock()
         # A run reads one copy of the state and writes the other, so a refused run changes nothing.
         self._next_state = [
             np.empty(state.type.buffer_shape, state.type.storage) for state in self._states
         ]
-        self._state: list[Array] = []
         self.reset()
         shapes = tuple(value.shape for value in self._inputs)
         if not any(None in shape for shape in shapes) and not self._planner.shape_inputs:
@@ -97,18 +96,8 @@ class Runtime:
         >>> graph.compile().run([-1.0, 2.0])["y"].tolist()
         [0.0, 2.0]
         """
-        with self._lock:
-            results = self._launch(inputs)
-            if results is None:  # not quite like the last run's
-                arrays = self._arrays("run", inputs)
-                try:
-                    self._use(self._key(arrays))
-                    results = self._launch(arrays)
-                finally:
-                    if self._planner.shape_inputs:  # a launcher looks at shapes alone
-                        self._launcher = None
-            self._state, self._next_state = self._next_state, self._state
-        return dict(zip(self._output_names, results))  # noqa: B905, a keyword slows the call
+        outputs = self._run_again(inputs)
+        return self._run_anew(inputs) if outputs is None else outputs
 
     def run_many(self, *inputs: object) -> dict[str, Any]:
         """Run cases that are stacked on a new first axis, and return outputs stacked likewise.
@@ -196,10 +185,16 @@ class Runtime:
         elements = (tuple(arrays[k].ravel().tolist()) for k in self._planner.shape_inputs)
         return tuple(array.shape for array in arrays), tuple(elements)
 
-    def _launch(self, inputs: tuple[object, ...]) -> Any:
-        rest = [*self._next_state, self._workspace]
-        launcher = self._launcher
-        return launcher and launcher.launch(inputs, None, self._state, rest, self._threads)
+    def _run_anew(self, inputs: tuple[object, ...]) -> Any:
+        """For inputs that are not quite like the last run's."""
+        with self._lock:
+            arrays = self._arrays("run", inputs)
+            try:
+                self._use(self._key(arrays))
+                return self._advance(arrays)
+            finally:
+                if self._planner.shape_inputs:  # a launcher looks at shapes alone
+                    self._launcher = None
 
     def _use(self, key: _Key) -> None:
         plan, launcher = self._prepare("run", key)
