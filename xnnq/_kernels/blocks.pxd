@@ -37,9 +37,10 @@ cdef inline void store_block(
 
 cdef inline void prefetch_block(const void* block, int itemsize) noexcept nogil:
     # Far enough ahead to hide the last-level cache, which the CPU's own prefetcher does not quite.
+    # Measured: Zen 3 (AVX2) wants the longer distance, and Zen 5 (AVX-512) the shorter.
     cdef int line
     for line in range((BLOCK * itemsize + 63) // 64):
-        prefetch(<size_t>block + 2048 + 64 * line)
+        prefetch(<size_t>block + (512 if LANES == 16 else 2048) + 64 * line)
 
 
 cdef inline int64_t sum_lanes(vi32 x) noexcept nogil:

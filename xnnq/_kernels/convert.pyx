@@ -7,9 +7,9 @@ from .elementwise cimport Elementwise
 from .floats cimport FP32, Format, format_named, load_reals
 from .rounding cimport rescale_fixed, round_nearest
 from .simd cimport (
-    BLOCK, LANES, any_least_i16, any_nan, any_nonzero, is_nan, load_f32, max_f32, max_i32, min_f32,
-    min_i32, narrow_pair, narrow_pairs, round_or_flag, saturating_add_i16, splat_f32, splat_i8,
-    splat_i16, splat_i32, store_f32, store_i8, to_f32, vf32, vi8, vi16, vi32,
+    BLOCK, LANES, any_least_i16, any_nan, any_nonzero, bits_of, is_nan, load_f32, max_f32, max_i32,
+    min_f32, min_i32, multiply_add, narrow_pair, narrow_pairs, round_or_flag, saturating_add_i16,
+    splat_f32, splat_i8, splat_i16, splat_i32, store_f32, store_i8, to_f32, vf32, vi8, vi16, vi32,
 )
 
 
@@ -87,16 +87,19 @@ cdef inline Py_ssize_t quantize_ordinary(
 ) noexcept nogil:
     # To bytes, with one scale. Returns where it stopped: at a block that it cannot vouch for.
     # DIVIDE stands for any rule that rounds a value near x * factor: if products with a slightly
-    # smaller and a slightly larger factor round alike, so does everything between them.
-    # `is_final` promises int8 codes to which no zero point is left to add.
+    # smaller and a slightly larger factor round alike, so does everything between them. Adding
+    # 1.5 * 2**23 does that rounding. Products too large for it differ, or their difference is NaN.
+    # `is_final` promises int8 codes to which no zero point is left to add after narrowing.
     cdef vf32 lower = splat_f32(factor * (1 - 2.0 ** -21) if form == DIVIDE else factor)
     cdef vf32 upper = splat_f32(factor * (1 + 2.0 ** -21))
+    cdef vf32 rounder = splat_f32(1.5 * 2 ** 23)
     cdef int signed_zero_point = q.zero_point - 128 if q.storage == UINT8 else q.zero_point
-    cdef vi16 offset = splat_i16(signed_zero_point - (q.zero_point if form == OFFSET_FIRST else 0))
+    cdef int added_early = 0 if form == RECIPROCAL else q.zero_point
+    cdef vi16 offset = splat_i16(signed_zero_point - added_early)
     cdef vi8 flip = splat_i8(signed_zero_point - q.zero_point)
     cdef vi32 block[4]
     cdef vi32 doubt
-    cdef vf32 reals
+    cdef vf32 reals, rounded
     cdef vi16 first, second
     cdef Py_ssize_t i = 0
     cdef int v
@@ -107,12 +110,14 @@ cdef inline Py_ssize_t quantize_ordinary(
             reals = load_reals(x, i + v * LANES, format)
             if form == OFFSET_FIRST:
                 block[v] = round_or_flag(reals * lower + splat_f32(q.zero_point))
-            else:
+            elif form == RECIPROCAL:
                 block[v] = round_or_flag(reals * lower)
-            if form == DIVIDE:
-                doubt = doubt | (block[v] ^ round_or_flag(reals * upper))
+            else:
+                rounded = multiply_add(rounder, reals, lower)
+                doubt = doubt | bits_of(multiply_add(rounder, reals, upper) - rounded)
+                block[v] = bits_of(rounded) - (bits_of(rounder) - splat_i32(q.zero_point))
         first, second = narrow_pair(block[0], block[1]), narrow_pair(block[2], block[3])
-        if any_least_i16(first, second) or (form == DIVIDE and any_nonzero(doubt)):
+        if any_nonzero(doubt) if form == DIVIDE else any_least_i16(first, second):
             break
         if is_final:
             store_i8(codes + i, narrow_pairs(first, second))
@@ -128,7 +133,7 @@ cdef inline Py_ssize_t in_any_format(
 ) noexcept nogil:
     if q.format != FP32:
         return quantize_ordinary(x, factor, codes, count, q, form, q.format, False)
-    if q.storage == INT8 and (form == OFFSET_FIRST or q.zero_point == 0):
+    if q.storage == INT8 and (form != RECIPROCAL or q.zero_point == 0):
         return quantize_ordinary(x, factor, codes, count, q, form, FP32, True)
     return quantize_ordinary(x, factor, codes, count, q, form, FP32, False)
 

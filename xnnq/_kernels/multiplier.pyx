@@ -1,6 +1,7 @@
 """Fixed-point multipliers: making them, and multiplying by them."""
 from libc.stdint cimport int32_t, int64_t
 
+from .blocks cimport prefetch_block
 from .codes cimport DOUBLE, DOUBLE_UP, SINGLE, Rule, rule_named
 from .elementwise cimport Elementwise
 from .rounding cimport rescale_fixed, round_once
@@ -46,11 +47,13 @@ cdef inline void multiply(
     cdef vi32 shift = splat_i32(shifts[0])
     cdef Py_ssize_t i = 0
     while i < count:
-        if not uniform:
-            multiplier = load_i32(multipliers + i)
-            shift = load_i32(shifts + i)
-        store_i32(y + i, rescale_fixed(load_i32(x + i), multiplier, shift, rule, shrinks))
-        i += LANES
+        prefetch_block(x + i, 4)
+        for _ in range(4):
+            if not uniform:
+                multiplier = load_i32(multipliers + i)
+                shift = load_i32(shifts + i)
+            store_i32(y + i, rescale_fixed(load_i32(x + i), multiplier, shift, rule, shrinks))
+            i += LANES
 
 
 cdef inline void multiply_by_rule(

@@ -13,7 +13,7 @@ from .simd cimport (
     LANES, abs_i32, clamp_i8, even_lanes_unsigned, load_f32, load_f64, load_i32,
     max_i32, min_f32, narrow_pair, narrow_pairs, odd_lanes_unsigned, round_even,
     saturating_add_i16, splat_f32, splat_i8, splat_i16, splat_i32, splat_i64, store_part,
-    store_saturated_i16, to_f32, vf32, vi8, vi16, vi32, vi64, with_sign_i32,
+    store_saturated_i16, to_f32, vf32, vf64, vi8, vi16, vi32, vi64, with_sign_i32,
 )
 from .tiling cimport OutputStage, Patch
 
@@ -27,6 +27,7 @@ cdef enum Way:
     TIES_UP  # rescale_in_one_sum
     BY_SIZE  # the same on the accumulator's size, which sends ties away from zero
     IN_FLOAT32
+    IN_FLOAT64
 
 
 cdef struct Channels:
@@ -34,7 +35,7 @@ cdef struct Channels:
     vi32 multiplier, shift
     vi64 even_half, odd_half
     vf32 scale
-    Py_ssize_t first
+    vf64 low_scale, high_scale
 
 
 cdef struct Codes:
@@ -77,7 +78,8 @@ cdef class Rescale(OutputStage):
         # The way of a panel that starts at each channel.
         cdef Way way = BY_SIZE if self.rule == DOUBLE and self.low < 0 else TIES_UP
         if self.rule == FLOAT32 or self.rule == FLOAT64:
-            return np.full(self.channels, IN_FLOAT32 if self.rule == FLOAT32 else ANY_RULE, "uint8")
+            way = IN_FLOAT32 if self.rule == FLOAT32 else IN_FLOAT64
+            return np.full(self.channels, way, "uint8")
         is_hard = shifts >= 0
         if way == BY_SIZE:
             # Going by size is wrong for a tie in the first rounding. With m's odd part, the least
@@ -99,6 +101,8 @@ cdef class Rescale(OutputStage):
             finish_bytes(self, sums, patch, out, stride, BY_SIZE)
         elif way == IN_FLOAT32:
             finish_bytes(self, sums, patch, out, stride, IN_FLOAT32)
+        elif way == IN_FLOAT64:
+            finish_bytes(self, sums, patch, out, stride, IN_FLOAT64)
         else:
             finish_bytes(self, sums, patch, out, stride, ANY_RULE)
 
@@ -133,7 +137,9 @@ cdef class Rescale(OutputStage):
 cdef inline Channels channels_at(Rescale stage, Py_ssize_t first, Way way) noexcept nogil:
     cdef Channels c
     cdef vi64 first_half = splat_i64(0 if stage.rule == SINGLE else 1 << 30)
-    c.first, c.scale = first, load_f32(&stage.scales32[first])
+    c.scale = load_f32(&stage.scales32[first])
+    c.low_scale = load_f64(&stage.scales64[first])
+    c.high_scale = load_f64(&stage.scales64[first + LANES // 2])
     c.multiplier, c.shift = load_i32(&stage.multipliers[first]), load_i32(&stage.shifts[first])
     if way != ANY_RULE:
         c.shift = max_i32(~c.shift, splat_i32(0))
@@ -145,19 +151,18 @@ cdef inline Channels channels_at(Rescale stage, Py_ssize_t first, Way way) noexc
 
 
 cdef inline vi32 by_any_rule(Rescale stage, vi32 x, const Channels* c) noexcept nogil:
-    cdef const double* scales = &stage.scales64[c.first]
     if stage.rule == FLOAT64:
-        return rescale_float64(
-            x, load_f64(scales), load_f64(scales + LANES // 2), stage.low, stage.high
-        )
+        return rescale_float64(x, c.low_scale, c.high_scale, stage.low, stage.high)
     if stage.rule == FLOAT32:
         return rescale_float32(x, c.scale, stage.low, stage.high)
     return rescale_fixed(x, c.multiplier, c.shift, stage.rule, False)
 
 
 cdef inline vi32 rescale(Rescale stage, vi32 x, const Channels* c, Way way) noexcept nogil:
-    if way == ANY_RULE:
-        return by_any_rule(stage, x, c)
+    if way == ANY_RULE:  # of the integer ones
+        return rescale_fixed(x, c.multiplier, c.shift, stage.rule, False)
+    if way == IN_FLOAT64:
+        return rescale_float64(x, c.low_scale, c.high_scale, -1024, 1024)
     if way == IN_FLOAT32:  # what is too negative for int32 becomes its least value
         return round_even(min_f32(to_f32(x) * c.scale, splat_f32(1024)))
     if way == TIES_UP:

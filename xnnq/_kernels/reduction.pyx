@@ -1,6 +1,7 @@
 """Sums, means and the place of the maximum, along the middle axis of [outer, length, inner]."""
 from libc.stdint cimport int32_t, int64_t
 
+from .blocks cimport load_codes
 from .codes cimport INT8, INT16, INT32, UINT8, Storage
 from .lanes cimport first_lanes, lane_numbers, lane_storage, load_before, size_of
 from .scheduler cimport Step, divide_up
@@ -12,6 +13,7 @@ from .simd cimport (
 
 cdef enum:
     CHUNK = 512  # columns whose running results stay in the L1 cache
+    TOGETHER = 8  # rows that pass while a running result stays in a register
 
 cdef enum Goal:
     SUM  # of integers, as int32
@@ -113,28 +115,46 @@ cdef inline void reduce_tile(
     cdef const char* end = operands[0] + step.nbytes
     cdef Py_ssize_t length = step.length
     cdef Py_ssize_t stride = step.inner * size_of(storage)
-    cdef Py_ssize_t i, j
-    cdef Running so_far
+    cdef Py_ssize_t i = 0
     if step.inner == 1:
         reduce_row(x, end, length, values, places, storage, goal)
         length = 0
-    for i in range(length):
-        j = 0
-        while j < count:
-            so_far = running(load_before(x + j * size_of(storage), end, storage), splat_i32(i))
-            if i:
-                so_far = take(
-                    running(load_i32(values + j), load_i32(places + j)), so_far.value,
-                    so_far.place, goal,
-                )
-            store_i32(values + j, so_far.value)
-            if goal >= ARG_MAX:
-                store_i32(places + j, so_far.place)
-            j += LANES
-        x += stride
+    while i < length:
+        if i and i + TOGETHER <= length and x + TOGETHER * stride + 4 * LANES <= end:
+            take_rows(x, end, stride, i, TOGETHER, count, values, places, storage, goal)
+            x, i = x + TOGETHER * stride, i + TOGETHER
+        else:
+            take_rows(x, end, stride, i, 1, count, values, places, storage, goal)
+            x, i = x + stride, i + 1
     step.deliver(
         values, places, count, operands[1] + (outer * step.inner + column) * step.result_size
     )
+
+
+cdef inline void take_rows(
+    const char* x, const char* end, Py_ssize_t stride, Py_ssize_t first, int rows,
+    Py_ssize_t count, int32_t* values, int32_t* places, Storage storage, Goal goal,
+) noexcept nogil:
+    # Only a lone row may be the first, or come within a vector of `end`.
+    cdef Py_ssize_t j = 0
+    cdef Running so_far
+    cdef vi32 loaded
+    cdef int r
+    while j < count:
+        so_far = running(load_i32(values + j), load_i32(places + j))
+        for r in range(rows):
+            if rows == 1:
+                loaded = load_before(x + j * size_of(storage), end, storage)
+            else:
+                loaded = load_codes(x + r * stride, j, storage)
+            if rows == 1 and not first:
+                so_far = running(loaded, splat_i32(0))
+            else:
+                so_far = take(so_far, loaded, splat_i32(first + r), goal)
+        store_i32(values + j, so_far.value)
+        if goal >= ARG_MAX:
+            store_i32(places + j, so_far.place)
+        j += LANES
 
 
 cdef inline void reduce_row(

@@ -54,7 +54,7 @@ cdef class Nearest(Resize):
         return False
 
 
-cdef inline vi32 blend_in_fixed_point(
+cdef inline vi32 blend_shorts(
     const vi32* corners, int32_t down, int32_t across, int bits, bint ties_away
 ) noexcept nogil:
     # The sum has 2 * bits fraction bits, too many beside int16, so its last ones are kept apart.
@@ -68,6 +68,18 @@ cdef inline vi32 blend_in_fixed_point(
     if ties_away:
         y = y + (((fine & mask) + (y >> 31)) >> splat_i32(bits))
     return (y + splat_i32(1 << (bits - 1))) >> splat_i32(bits)
+
+
+cdef inline vi32 blend_bytes(
+    const vi32* corners, int32_t down, int32_t across, int bits, bint ties_away
+) noexcept nogil:
+    # The same for 8-bit codes, beside which all the fraction bits fit.
+    cdef vi32 top = (corners[0] << splat_i32(bits)) + (corners[1] - corners[0]) * splat_i32(across)
+    cdef vi32 low = (corners[2] << splat_i32(bits)) + (corners[3] - corners[2]) * splat_i32(across)
+    cdef vi32 y = (top << splat_i32(bits)) + (low - top) * splat_i32(down)
+    if ties_away:
+        y = y + (y >> 31)
+    return (y + splat_i32(1 << (2 * bits - 1))) >> splat_i32(2 * bits)
 
 
 cdef inline vi32 blend_in_float(
@@ -127,23 +139,29 @@ cdef inline void blend_line(
     cdef const char* end = operands[0] + step.nbytes
     cdef char* out = operands[1] + tile * step.xs.shape[0] * step.pixel_nbytes
     cdef float down = step.downs[tile % step.ys.shape[0]]
+    cdef Py_ssize_t channels = step.channels
+    cdef bint is_reference = step.is_reference
+    cdef int bits = step.bits
+    cdef const char* pixels[4]
     cdef vi32 corners[4]
-    cdef Py_ssize_t j, c, at
+    cdef Py_ssize_t j, c
+    cdef float across
     cdef vi32 y
     cdef int k
     lines[0], lines[1] = step.line(operands[0], tile, 0), step.line(operands[0], tile, 1)
     for j in range(step.xs.shape[0]):
-        c = 0
-        while c < step.channels:
+        c, across = 0, step.acrosses[j]
+        for k in range(4):
+            pixels[k] = lines[k // 2] + step.xs[j, k % 2] * step.pixel_nbytes
+        while c < channels:
             for k in range(4):
-                at = step.xs[j, k % 2] * step.pixel_nbytes + c * size_of(storage)
-                corners[k] = load_before(lines[k // 2] + at, end, storage)
-            if step.bits:
-                y = blend_in_fixed_point(
-                    corners, <int32_t>down, <int32_t>step.acrosses[j], step.bits, step.is_reference
-                )
+                corners[k] = load_before(pixels[k] + c * size_of(storage), end, storage)
+            if not bits:
+                y = blend_in_float(corners, down, across, storage, not is_reference)
+            elif size_of(storage) == 1:
+                y = blend_bytes(corners, <int32_t>down, <int32_t>across, bits, is_reference)
             else:
-                y = blend_in_float(corners, down, step.acrosses[j], storage, not step.is_reference)
-            store_some(out + c * size_of(storage), y, step.channels - c, storage)
+                y = blend_shorts(corners, <int32_t>down, <int32_t>across, bits, is_reference)
+            store_some(out + c * size_of(storage), y, channels - c, storage)
             c += LANES
         out += step.pixel_nbytes
