@@ -9,6 +9,7 @@ from ..errors import UnsupportedError
 
 _BAND_NBYTES = 128 * 1024
 _MOST_BAND_ROWS = 288
+_TILE_ROWS = 6
 _MAX_BAND_NBYTES = 2**40  # far beyond any workspace, and safe to compute with
 
 
@@ -44,6 +45,12 @@ class Band(NamedTuple):
 
 def matrix(rows: int, depth: int) -> Windows:
     return Windows(1, Axis(rows, rows), Axis(1, 1), depth)
+
+
+def table_nbytes(y: Axis, x: Axis) -> int:
+    """At most what a Band's arrays take, whatever its elements."""
+    lines = min(y.outputs, _most_lines(y, x.outputs, _MOST_BAND_ROWS)) + _TILE_ROWS
+    return 8 * (lines * x.outputs + y.taps * x.taps)
 
 
 def plan_band(
@@ -115,18 +122,23 @@ def _band(
     across: NDArray[np.intp],
 ) -> Band:
     y, line_rows = windows.y, image["out_line_rows"]
-    most = min(_BAND_NBYTES // max(pitch * y.stride, 1), _MOST_BAND_ROWS // line_rows)
-    # Enough lines to fill a register tile, and to outweigh those that the next band reads again.
-    most = max(most, -(-6 // line_rows), 2 * ((y.span - 1) // y.stride))
+    most = _most_lines(y, line_rows, _BAND_NBYTES // max(pitch * y.stride, 1))
     bands = max(-(-y.outputs // most), 1)
     out_lines = max(-(-y.outputs // bands), 1)
     if line_rows == 1 and bands > 1:
-        out_lines += -out_lines % 6
+        out_lines += -out_lines % _TILE_ROWS
     lines = (out_lines - 1) * y.stride + y.span
     _require_size(lines * pitch)
     pixels = np.add.outer(np.arange(out_lines) * (y.stride * pitch), np.arange(line_rows) * step)
     taps = np.add.outer(np.arange(y.taps) * (y.dilation * pitch), across)
     return Band(windows.images, image, lines, pixels.ravel() + start, taps.ravel())
+
+
+def _most_lines(y: Axis, line_rows: int, cached_lines: int) -> int:
+    """Of the output, in one band."""
+    most = min(cached_lines, _MOST_BAND_ROWS // line_rows)
+    # Enough lines to fill a register tile, and to outweigh those that the next band reads again.
+    return max(most, -(-_TILE_ROWS // line_rows), 2 * ((y.span - 1) // y.stride))
 
 
 def _require_size(nbytes: int) -> None:

@@ -1,37 +1,24 @@
 """Tensors in .safetensors files. docs/checkpoints.md gives the layout of quantized ones."""
 
 import json
-import mmap
 import os
-import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from math import prod
 from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, bfloat16
-from ..errors import FormatError, InvalidParameterError, UnsupportedError, XnnqError
+from ..arrays import Array
+from ..errors import FormatError, InvalidParameterError, XnnqError
 from ..files import as_path, replacing, require_destination
 from ..graph.names import UniqueNames
-from ..tensor import QTensor, Tensor, TensorType, data_of
-from ..tensor.dtypes import DYNAMIC_UNTILED, code_storage
+from ..tensor import QTensor, Tensor
+from .checkpoint_layout import Description, put_together, read_description, take_apart
+from .documents import field, is_text, parse_object
+from .safetensors_file import SafetensorsFile, extra_dtypes
 
 FORMAT_VERSION = 1
 _METADATA_KEY = "xnnq"
-_LAYOUT = ("axis", "block_size", "num_nonbatch_dims", "packing")
-
-
-def _extra_dtypes() -> dict[str, Any]:
-    """Those that NumPy lacks. The import also lets the library find bfloat16 by its name."""
-    import ml_dtypes
-
-    return {
-        "BF16": bfloat16(),
-        "F8_E4M3": ml_dtypes.float8_e4m3fn,
-        "F8_E5M2": ml_dtypes.float8_e5m2,
-    }
 
 
 class Checkpoint(Mapping[str, Tensor]):
@@ -39,38 +26,31 @@ class Checkpoint(Mapping[str, Tensor]):
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._path = os.fspath(as_path("load_tensors", path))
-        # Opened here too, so that a file that is missing, or a folder, is an OSError and no damage.
-        self._raw = open(self._path, "rb", buffering=0)  # noqa: SIM115
-        weakref.finalize(self, self._raw.close)
-        self._nbytes = os.fstat(self._raw.fileno()).st_size
         with self._reading("the header"):
-            self._file = _open(self._path)
-            self.metadata: dict[str, str] = dict(self._file.metadata() or {})
-            self._quantized = self._read_descriptions(self.metadata.pop(_METADATA_KEY, None))
-            parts = {key for entry in self._quantized.values() for key in entry["parts"].values()}
-            stored = set(self._file.keys())
-            if missing := (parts | set(self._quantized)) - stored:
-                raise KeyError(f"it lacks {sorted(missing)[0]!r}")
-            if clash := parts & set(self._quantized):
-                raise KeyError(f"{sorted(clash)[0]!r} is both a tensor and a part")
-            self._names = dict.fromkeys(sorted(stored - parts))
+            self._file = SafetensorsFile(self._path)
+            self.metadata: dict[str, str] = self._file.metadata()
+            entries = self._entries(self.metadata.pop(_METADATA_KEY, None))
+        stored, parts = set(self._file.names()), set[str]()
+        self._quantized: dict[str, Description] = {}
+        for name, entry in entries.items():
+            with self._reading(f"tensor {name!r}"):
+                if name not in stored:
+                    raise InvalidParameterError("it is described, and the file lacks it")
+                self._quantized[name] = read_description(entry, stored)
+                parts.update(own := self._quantized[name].parts.values())
+                if clash := [key for key in own if key in entries]:
+                    raise InvalidParameterError(f"{clash[0]!r} is both a tensor and a part")
+        self._names = dict.fromkeys(sorted(stored - parts))
 
     def __getitem__(self, name: str) -> Tensor:
         if name not in self._names:
             raise KeyError(name)
         with self._reading(f"tensor {name!r}"):
-            data: Array = self._read(name)
             if name not in self._quantized:
-                return data
-            entry = self._quantized[name]
-            parts = {role: self._read(key) for role, key in entry["parts"].items()}
-            layout = {option: entry.get(option) for option in _LAYOUT}
-            if entry["dtype"] in DYNAMIC_UNTILED:
-                type = TensorType(entry["dtype"], entry["shape"], **layout)
-                return _put_together(data, type, parts)
-            parameters = parts.get("scale"), entry.get("zero_point")
-            type = TensorType(entry["dtype"], entry["shape"], *parameters, **layout)
-            return _put_together(data, type, {})
+                return self._file.read(name)
+            description = self._quantized[name]
+            parts = {role: self._file.read(key) for role, key in description.parts.items()}
+            return put_together(self._file.read(name), parts, description)
 
     def __contains__(self, name: object) -> bool:
         return name in self._names
@@ -84,40 +64,16 @@ class Checkpoint(Mapping[str, Tensor]):
     def __repr__(self) -> str:
         return f"<{len(self)} tensors in {self._path!r}>"
 
-    def _read(self, key: str) -> Any:
-        if os.fstat(self._raw.fileno()).st_size < self._nbytes:  # its mapped pages would fault
-            raise ValueError("it has shrunk since it was opened")
-        dtype = self._file.get_slice(key).get_dtype()
-        extra = _extra_dtypes()
-        if dtype in extra and dtype != "BF16":
-            return self._read_bytes(key, extra[dtype])
-        try:
-            return self._file.get_tensor(key)
-        except (AttributeError, TypeError) as error:
-            raise UnsupportedError(
-                f"load_tensors: {key!r} is {dtype}, which NumPy lacks"
-            ) from error
-
-    def _read_bytes(self, key: str, dtype: Any) -> Array:
-        """For what the library has checked, and cannot give to NumPy."""
-        descriptor = self._raw.fileno()
-        header_nbytes = int.from_bytes(os.pread(descriptor, 8, 0), "little")
-        entry = json.loads(os.pread(descriptor, header_nbytes, 8))[key]
-        start = 8 + header_nbytes + entry["data_offsets"][0]
-        with mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ) as content:
-            raw = bytearray(content[start : start + prod(entry["shape"])])
-        return np.frombuffer(raw, dtype).reshape(entry["shape"])
-
-    def _read_descriptions(self, text: str | None) -> dict[str, Any]:
+    def _entries(self, text: str | None) -> dict[str, Any]:
         if text is None:
             return {}
-        description = json.loads(text)
-        if description["version"] != FORMAT_VERSION:
+        document = parse_object(text)
+        if (version := field(document, "version", int)) != FORMAT_VERSION:
             raise FormatError(
-                f"load_tensors: {self._path!r} has format version {description['version']!r}, and "
-                f"this xnnq reads version {FORMAT_VERSION}; upgrade xnnq"
+                f"load_tensors: {self._path!r} has format version {version}, and this xnnq reads "
+                f"version {FORMAT_VERSION}; upgrade xnnq"
             )
-        return dict(description["tensors"])
+        return field(document, "tensors", dict)
 
     @contextmanager
     def _reading(self, what: str) -> Iterator[None]:
@@ -125,19 +81,11 @@ class Checkpoint(Mapping[str, Tensor]):
 
         try:
             yield
-        except (SafetensorError, ValueError, KeyError, TypeError, AttributeError) as error:
-            if isinstance(error, FormatError):
-                raise
+        except (SafetensorError, InvalidParameterError) as error:
             raise FormatError(
                 f"load_tensors: {self._path!r} is truncated, damaged or no safetensors file, at "
                 f"{what}: {error}"
             ) from error
-
-
-def _open(path: str) -> Any:
-    from safetensors import safe_open  # only those who read a checkpoint pay for the import
-
-    return safe_open(path, framework="numpy")
 
 
 def load_tensors(path: str | os.PathLike[str]) -> Checkpoint:
@@ -174,7 +122,7 @@ def save_tensors(
         )
     notes = dict(getattr(tensors, "metadata", {}) if metadata is None else metadata)
     for text in (*tensors, *notes, *notes.values()):
-        if not _is_text(text) or text == "__metadata__":
+        if not is_text(text) or text == "__metadata__":
             raise InvalidParameterError(f"{op}: got {text!r}, and names and metadata must be text")
     if _METADATA_KEY in notes:
         raise InvalidParameterError(f"{op}: metadata has the key {_METADATA_KEY!r}, which is taken")
@@ -182,7 +130,7 @@ def save_tensors(
     arrays, descriptions, names = {}, {}, UniqueNames(tensors)
     for name, tensor in tensors.items():
         if isinstance(tensor, QTensor):
-            arrays[name], parts, descriptions[name] = _take_apart(tensor)
+            arrays[name], parts, descriptions[name] = take_apart(tensor)
             descriptions[name]["parts"] = {role: names.take(f"{name}:{role}") for role in parts}
             arrays.update({descriptions[name]["parts"][role]: part for role, part in parts.items()})
         else:
@@ -203,7 +151,7 @@ def _plain_array(op: str, name: str, tensor: object) -> Array:
         raise InvalidParameterError(f"{op}: {name!r} is not an array: {error}") from error
     if array.dtype.kind not in "biuf" and array.dtype not in (
         np.complex64,
-        *_extra_dtypes().values(),
+        *extra_dtypes().values(),
     ):
         raise InvalidParameterError(
             f"{op}: {name!r} is {array.dtype}, and must hold numbers that safetensors has"
@@ -213,26 +161,3 @@ def _plain_array(op: str, name: str, tensor: object) -> Array:
         if not array.dtype.isnative
         else array
     )
-
-
-def _is_text(text: object) -> bool:
-    return isinstance(text, str) and not any("\ud800" <= letter <= "\udfff" for letter in text)
-
-
-def _put_together(data: Array, type: TensorType, row_parameters: dict[str, Array]) -> QTensor:
-    expected = type.storage, type.buffer_shape
-    if type.dtype in DYNAMIC_UNTILED:
-        expected = code_storage(type.dtype, None), type.shape
-    if (data.dtype, data.shape) != expected:
-        raise ValueError(f"it is {data.dtype} {data.shape}, and {type} is stored as {expected}")
-    return QTensor.frombuffer(data.reshape(-1), type, **row_parameters)
-
-
-def _take_apart(q: QTensor) -> tuple[Array, dict[str, Array], dict[str, Any]]:
-    type = q.type
-    description = {"dtype": str(q.dtype), "shape": q.shape, "zero_point": type.zero_point}
-    description |= {option: getattr(type, option) for option in _LAYOUT}
-    description = {key: value for key, value in description.items() if value is not None}
-    if q.dtype in DYNAMIC_UNTILED:
-        return q.codes, {"scale": q.scale, "zero_point": q.zero_point}, description
-    return data_of(q), {} if type.scale is None else {"scale": np.asarray(type.scale)}, description

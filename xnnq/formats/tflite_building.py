@@ -1,22 +1,27 @@
 """What the rows of the export table see: the file's tensors and operators, as they are added."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array, Shape
 from ..errors import UnsupportedError
-from ..graph import Value
+from ..graph import Node, Value
 from ..graph.names import UniqueNames
 from ..graph.values import constant_data
+from ..ops.convolution import Conv2d
+from ..ops.pooling import Pool
 from ..targets import Rules
 from ..tensor import DType, TensorType, type_of
 from .tflite_file import OperatorRecord, TensorRecord
+from .tflite_limits import MAX_ELEMENTS
 from .tflite_operators import OPERATORS
-from .tflite_tensors import DTYPES, MAX_ELEMENTS
+from .tflite_reading import ACTIVATION_BOUNDS
+from .tflite_tensors import DTYPES
 from .tflite_versions import version_of
 
+ACTIVATION_CODES = {bounds: code for code, bounds in ACTIVATION_BOUNDS.items()}
 _TYPE_NAMES = {dtype: name for name, dtypes in DTYPES.items() for dtype in dtypes}
 
 
@@ -115,3 +120,25 @@ class Building:
             )
         )
         return len(self.tensors) - 1
+
+
+Writer = Callable[[Any, Node, Building], None]  # its first argument is the node's operator
+
+
+def require(holds: object, reason: str) -> None:
+    if not holds:
+        raise UnsupportedError(reason)
+
+
+def fused_activation(bounds: tuple[float, float]) -> dict[str, Any]:
+    require(
+        bounds in ACTIVATION_CODES,
+        f"its activation is {bounds}, and must be relu, relu6 or (-1, 1)",
+    )
+    return {"FusedActivationFunction": ACTIVATION_CODES[bounds]}
+
+
+def window_options(operator: Conv2d | Pool) -> dict[str, Any]:
+    down, across = operator.stride
+    options = {"StrideH": down, "StrideW": across, "Padding": int(operator.padding != "same")}
+    return options | fused_activation(operator.output.bounds)

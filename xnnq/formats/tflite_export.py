@@ -1,6 +1,5 @@
 """Writes a graph as a .tflite model."""
 
-import json
 from collections import Counter
 from collections.abc import Sequence
 
@@ -18,9 +17,11 @@ from ..ops.softmax import Softmax
 from ..targets import rules_of
 from ..tensor import DType
 from .tflite_building import Building
-from .tflite_file import MAX_COUNT, ModelRecord, SignatureRecord, SubgraphRecord
-from .tflite_import import METADATA_KEY, METADATA_VERSION
-from .tflite_nodes import WRITERS, identity
+from .tflite_file import ModelRecord, SignatureRecord, SubgraphRecord
+from .tflite_limits import MAX_COUNT
+from .tflite_moving_nodes import identity
+from .tflite_nodes import WRITERS
+from .tflite_notes import Notes, notes_metadata
 from .tflite_writing import write_model
 
 _LENGTHS_TRIED = (1, 64, 256)  # for an axis whose length is not known
@@ -72,15 +73,7 @@ def _model_record(graph: Graph) -> ModelRecord:
         raise UnsupportedError(
             f"save: the file needs {len(building.tensors)} tensors, and the limit is {MAX_COUNT}"
         )
-    recorded = {
-        "version": METADATA_VERSION,
-        "base": graph.target._base,
-        "overrides": graph.target._overrides,
-        "outputs": list(outputs),
-        "values": {
-            k: value.name for value, k in building.indices.items() if names[value] != value.name
-        },
-    }
+    renamed = {k: value.name for value, k in building.indices.items() if names[value] != value.name}
     signature = SignatureRecord(
         origin.signature,
         {origin.input_aliases.get(name, name): index for name, index in inputs.items()},
@@ -89,7 +82,7 @@ def _model_record(graph: Graph) -> ModelRecord:
     ends = tuple(inputs.values()), tuple(outputs.values())
     return ModelRecord(
         [SubgraphRecord(building.tensors, building.operators, *ends)],
-        {METADATA_KEY: np.frombuffer(json.dumps(recorded).encode(), np.uint8)},
+        notes_metadata(Notes(graph.target, list(outputs), renamed)),
         [signature],
     )
 

@@ -2,7 +2,7 @@
 
 import inspect
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from importlib import import_module
 from types import SimpleNamespace
@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import MAX_RANK, Array
 from ..errors import FormatError, UnsupportedError
+from .tflite_limits import MAX_COUNT, Totals, require_name_size
 
-MAX_FILE_NBYTES = 2**31
-MAX_COUNT = 100_000
+_LONGEST_SHAPE = 32  # a tensor that is not used may pass the limit on ranks
 _BUILTIN_CODE_FIELD = 10  # its offset in OperatorCode's table
 
 
@@ -59,32 +59,34 @@ class ModelRecord(NamedTuple):
     signatures: list[SignatureRecord]  # of the first subgraph
 
 
-class _StrictBytes(bytes):
+class _Content(bytes):
     """The flatbuffers library reads a string as a slice, which a cut file would only shorten."""
 
+    totals: Totals
+
     def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice) and index.stop >= len(self):
-            raise IndexError("a string runs past the end")
+        if isinstance(index, slice):
+            if index.stop >= len(self):
+                raise IndexError("a string runs past the end")
+            require_name_size(index.stop - index.start)
+            self.totals.add("bytes of names", index.stop - index.start)
         return super().__getitem__(index)
 
 
-def require_size(nbytes: int) -> None:
-    if nbytes > MAX_FILE_NBYTES:
-        raise UnsupportedError(f"load: the file has {nbytes} bytes, and the limit is 2 GiB")
+def require_identifier(start: bytes) -> None:
+    if start[4:8] != b"TFL3":
+        raise FormatError(
+            f"load: the file's identifier is {start[4:8]!r}, and a .tflite model's is b'TFL3'"
+        )
 
 
 def read_model(content: bytes) -> ModelRecord:
-    require_size(len(content))
-    if content[4:8] != b"TFL3":
-        raise FormatError(
-            f"load: the file's identifier is {content[4:8]!r}, and a .tflite model's is b'TFL3'"
-        )
-    import tflite  # only those who load a model pay for the import
-
+    require_identifier(content)
     try:
-        return _read_model(tflite.Model.GetRootAs(_StrictBytes(content)), content)
-    except (FormatError, UnsupportedError):
+        return _Reader(content).model()
+    except FormatError:
         raise
+    # These are how the library and NumPy refuse an offset or a length.
     except (struct.error, IndexError, TypeError, ValueError, OverflowError) as error:
         raise FormatError(
             f"load: the file is truncated or damaged: it refers to data outside its "
@@ -92,35 +94,91 @@ def read_model(content: bytes) -> ModelRecord:
         ) from error
 
 
-def _read_model(model: Any, content: bytes) -> ModelRecord:
-    if model.Version() != 3:
-        raise FormatError(f"load: the schema version is {model.Version()}, and must be 3")
-    buffers = [_read_buffer(buffer, content) for buffer in _items(model, "Buffers", 2 * MAX_COUNT)]
-    names = [_operator_name(code) for code in _items(model, "OperatorCodes")]
-    subgraphs = [_read_subgraph(graph, buffers, names) for graph in _items(model, "Subgraphs")]
-    if not subgraphs:
-        raise FormatError("load: the file has 0 subgraphs, and needs at least 1")
-    model.Description()  # read for no other reason than that a cut may have hit it alone
-    signatures = [(s.SubgraphIndex(), _read_signature(s)) for s in _items(model, "SignatureDefs")]
-    metadata = {
-        _text(entry.Name()): _lookup("buffer", buffers, entry.Buffer())
-        for entry in _items(model, "Metadata")
-    }
-    return ModelRecord(subgraphs, metadata, [s for subgraph, s in signatures if subgraph == 0])
+class _Reader:
+    def __init__(self, content: bytes) -> None:
+        self._content = _Content(content)
+        self._totals = self._content.totals = Totals()
+        self._buffers: list[Array | None] = []
+        self._operator_names: list[str] = []
 
+    def model(self) -> ModelRecord:
+        import tflite  # only those who load a model pay for the import
 
-def _read_signature(signature: Any) -> SignatureRecord:
-    inputs, outputs = (
-        {_text(entry.Name()): entry.TensorIndex() for entry in _items(signature, side)}
-        for side in ("Inputs", "Outputs")
-    )
-    return SignatureRecord(_text(signature.SignatureKey()), inputs, outputs)
+        model = tflite.Model.GetRootAs(self._content)
+        if model.Version() != 3:
+            raise FormatError(f"load: the schema version is {model.Version()}, and must be 3")
+        # Reading a table is slow, so all are counted first.
+        buffers = self._tables(model, "Buffers", "buffers")
+        codes = self._tables(model, "OperatorCodes", "operator codes")
+        signatures = self._tables(model, "SignatureDefs", "signatures")
+        metadata = self._tables(model, "Metadata", "metadata entries")
+        graphs = [
+            (g, self._tables(g, "Tensors", "tensors"), self._tables(g, "Operators", "operators"))
+            for g in self._tables(model, "Subgraphs", "subgraphs")
+        ]
+        if not graphs:
+            raise FormatError("load: the file has 0 subgraphs, and needs at least 1")
+        self._buffers = list(map(self._buffer, buffers))
+        self._operator_names = list(map(_operator_name, codes))
+        subgraphs = [self._subgraph(*parts) for parts in graphs]
+        model.Description()  # read for no other reason than that a cut may have hit it alone
+        by_subgraph = [(s.SubgraphIndex(), self._signature(s)) for s in signatures]
+        return ModelRecord(
+            subgraphs,
+            {_text(e.Name()): _lookup("buffer", self._buffers, e.Buffer()) for e in metadata},
+            [signature for subgraph, signature in by_subgraph if subgraph == 0],
+        )
 
+    def _tables(self, owner: Any, field: str, what: str) -> Iterator[Any]:
+        """Counted now, and read when they are asked for."""
+        count, item = getattr(owner, f"{field}Length")(), getattr(owner, field)
+        if count:
+            item(count - 1)  # a damaged length is found here
+        self._totals.add(what, count)
+        return map(item, range(count))
 
-def _read_buffer(buffer: Any, content: bytes) -> Array | None:
-    if buffer.Offset() > 1:  # stored after the flatbuffer
-        return np.frombuffer(content, np.uint8, buffer.Size(), buffer.Offset())
-    return _vector(buffer, "Data") if buffer.DataLength() else None
+    def _signature(self, signature: Any) -> SignatureRecord:
+        sides = [self._tables(signature, s, "signature entries") for s in ("Inputs", "Outputs")]
+        inputs, outputs = ({_text(e.Name()): e.TensorIndex() for e in side} for side in sides)
+        return SignatureRecord(_text(signature.SignatureKey()), inputs, outputs)
+
+    def _buffer(self, buffer: Any) -> Array | None:
+        if buffer.Offset() > 1:  # stored after the flatbuffer
+            return np.frombuffer(self._content, np.uint8, buffer.Size(), buffer.Offset())
+        return _vector(buffer, "Data") if buffer.DataLength() else None
+
+    def _subgraph(
+        self, graph: Any, tensor_tables: Iterator[Any], operator_tables: Iterator[Any]
+    ) -> SubgraphRecord:
+        graph.Name()
+        tensors = [_read_tensor(tensor, self._buffers) for tensor in tensor_tables]
+
+        def indices(table: Any, field: str, optional: bool = False) -> tuple[int, ...]:
+            vector = _vector(table, field)
+            self._totals.add("tensor indices", vector.size)
+            numbers = tuple(vector.tolist())
+            for number in (min(numbers), max(numbers)) if numbers else ():
+                if not (optional and number == -1):
+                    _lookup("tensor", tensors, number)
+            return numbers
+
+        operators = [
+            OperatorRecord(
+                _lookup("operator code", self._operator_names, operator.OpcodeIndex()),
+                indices(operator, "Inputs", optional=True),
+                indices(operator, "Outputs"),
+                *_read_options(operator, self._totals),
+                indices(operator, "Intermediates"),
+            )
+            for operator in operator_tables
+        ]
+        ends = indices(graph, "Inputs"), indices(graph, "Outputs")
+        if max(map(len, ends)) > MAX_COUNT:
+            raise UnsupportedError(
+                f"load: a subgraph has {len(ends[0])} inputs and {len(ends[1])} outputs, "
+                f"and the limit is {MAX_COUNT}"
+            )
+        return SubgraphRecord(tensors, operators, *ends)
 
 
 def _operator_name(code: Any) -> str:
@@ -136,30 +194,6 @@ def _operator_name(code: Any) -> str:
     return f"CUSTOM {_text(code.CustomCode())!r}" if name == "CUSTOM" else name
 
 
-def _read_subgraph(graph: Any, buffers: list[Array | None], names: list[str]) -> SubgraphRecord:
-    graph.Name()
-    tensors = [_read_tensor(tensor, buffers) for tensor in _items(graph, "Tensors")]
-
-    def indices(table: Any, field: str, optional: bool = False) -> tuple[int, ...]:
-        numbers = tuple(_vector(table, field).tolist())
-        for number in numbers:
-            if not (optional and number == -1):
-                _lookup("tensor", tensors, number)
-        return numbers
-
-    operators = [
-        OperatorRecord(
-            _lookup("operator code", names, operator.OpcodeIndex()),
-            indices(operator, "Inputs", optional=True),
-            indices(operator, "Outputs"),
-            *_read_options(operator),
-            indices(operator, "Intermediates"),
-        )
-        for operator in _items(graph, "Operators")
-    ]
-    return SubgraphRecord(tensors, operators, indices(graph, "Inputs"), indices(graph, "Outputs"))
-
-
 def _read_tensor(tensor: Any, buffers: list[Array | None]) -> TensorRecord:
     quantization = tensor.Quantization()
     features = {
@@ -170,8 +204,8 @@ def _read_tensor(tensor: Any, buffers: list[Array | None]) -> TensorRecord:
     return TensorRecord(
         name=_text(tensor.Name()),
         type=enum_names("TensorType").get(tensor.Type(), f"type code {tensor.Type()}"),
-        shape=tuple(_vector(tensor, "Shape").tolist()),
-        signature=tuple(_vector(tensor, "ShapeSignature").tolist()),
+        shape=_lengths(tensor, "Shape"),
+        signature=_lengths(tensor, "ShapeSignature"),
         scales=_vector(quantization, "Scale"),
         zero_points=_vector(quantization, "ZeroPoint"),
         axis=0 if quantization is None else quantization.QuantizedDimension(),
@@ -180,7 +214,7 @@ def _read_tensor(tensor: Any, buffers: list[Array | None]) -> TensorRecord:
     )
 
 
-def _read_options(operator: Any) -> tuple[str, dict[str, Any]]:
+def _read_options(operator: Any, totals: Totals) -> tuple[str, dict[str, Any]]:
     import tflite
 
     kind, table = operator.BuiltinOptionsType(), operator.BuiltinOptions()
@@ -194,11 +228,14 @@ def _read_options(operator: Any) -> tuple[str, dict[str, Any]]:
     values = {field: read(options) for field, read in _accessors(name).items()}
     for field in [field.removesuffix("AsNumpy") for field in values if field.endswith("AsNumpy")]:
         vector, _, is_none = (values.pop(field + end) for end in ("AsNumpy", "Length", "IsNone"))
+        totals.add("numbers in options", 0 if is_none else vector.size)
         values[field] = None if is_none else tuple(vector.tolist())
     # A newer schema may have added an option. Its meaning is unknown, and its presence is not.
     vtable = table.Pos - struct.unpack_from("<i", table.Bytes, table.Pos)[0]
     slots = struct.unpack_from("<H", table.Bytes, vtable)[0] // 2 - 2
-    for slot in range(_field_count(name), slots):
+    unknown = range(_field_count(name), slots)
+    totals.add("unknown options", len(unknown))
+    for slot in unknown:
         if options._tab.Offset(4 + 2 * slot):
             values[f"field {slot}"] = "set"
     return name, values
@@ -237,14 +274,14 @@ def enum_code(enum: str, name: str) -> int:
     return int(getattr(getattr(import_module(f"tflite.{enum}"), enum), name))
 
 
-def _items(table: Any, field: str, limit: int = MAX_COUNT) -> list[Any]:
-    count, item = getattr(table, f"{field}Length")(), getattr(table, field)
-    if count > limit:
-        item(count - 1)  # a damaged length is found here
+def _lengths(tensor: Any, field: str) -> tuple[int, ...]:
+    vector = _vector(tensor, field)
+    if vector.size > _LONGEST_SHAPE:
         raise UnsupportedError(
-            f"load: the file has {count} {field.lower()}, and the limit is {limit}"
+            f"load: tensor {_text(tensor.Name())!r} has rank {vector.size}, "
+            f"and the limit is {MAX_RANK}"
         )
-    return [item(index) for index in range(count)]
+    return tuple(vector.tolist())
 
 
 def _vector(table: Any, field: str) -> Array:

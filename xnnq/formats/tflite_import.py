@@ -1,25 +1,24 @@
 """Builds a graph from a .tflite model."""
 
-import json
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from ..errors import FormatError, InvalidParameterError, UnsupportedError, XnnqError
 from ..graph import Graph
-from ..graph.graph import Origin
+from ..graph.graph import Origin, live_nodes
 from ..graph.names import UniqueNames
-from ..targets import Target
 from ..tensor.types import shapes_fit
-from .tflite_file import ModelRecord, OperatorRecord, read_model, require_size
+from .tflite_file import ModelRecord, OperatorRecord, read_model, require_identifier
+from .tflite_limits import require_packed_size, require_size
+from .tflite_notes import read_notes
 from .tflite_operators import OPERATORS, Row
 from .tflite_reading import Reading, Scope
+from .tflite_sharing import require_bounded_sharing
 from .tflite_variables import Variables
 
-METADATA_KEY = "xnnq"
-METADATA_VERSION = 1
 _MOST_POSITIONS = 3
+_PIPE_CHUNK_NBYTES = 2**20
 
 
 def load(path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Graph:
@@ -37,57 +36,51 @@ def load(path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview)
         require_size(memoryview(path_or_bytes).nbytes)
         content = bytes(path_or_bytes)
     elif isinstance(path_or_bytes, str | os.PathLike):
-        path = Path(path_or_bytes)
-        require_size(path.stat().st_size)
-        content = path.read_bytes()
+        content = _read_file(Path(path_or_bytes))
     else:
         raise InvalidParameterError(
             f"load: got a {type(path_or_bytes).__name__}, and needs a path or bytes"
         )
     try:
-        return _Importer(read_model(content)).build()
+        return _Importer(read_model(content)).build(len(content))
     except InvalidParameterError as error:
         raise FormatError(f"load: the model is not valid: {error}") from error
 
 
-class _Notes(NamedTuple):
-    """What `save` adds to a file."""
-
-    target: Target
-    outputs: list[str]
-    values: dict[int, str]  # the names of those whose tensors are named after an output
-
-
-def _notes(model: ModelRecord) -> _Notes:
-    data = model.metadata.get(METADATA_KEY)
-    if data is None:
-        return _Notes(Target("tflite"), [], {})
-    try:
-        recorded = json.loads(data.tobytes())
-        if recorded["version"] != METADATA_VERSION:
-            raise ValueError(
-                f"its version is {recorded['version']!r}, and must be {METADATA_VERSION}"
-            )
-        values = {int(index): str(name) for index, name in recorded["values"].items()}
-        target = Target(recorded["base"], **recorded["overrides"])
-        return _Notes(target, [str(name) for name in recorded["outputs"]], values)
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        raise FormatError(f"load: the metadata {METADATA_KEY!r} is damaged: {error}") from error
+def _read_file(path: Path) -> bytes:
+    """A pipe or a device has no size to check beforehand, and may have no end."""
+    with path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        require_size(size)
+        chunks = [file.read(8)]
+        require_identifier(chunks[0])
+        nbytes = len(chunks[0])
+        while chunk := file.read(max(size - nbytes, _PIPE_CHUNK_NBYTES)):
+            chunks.append(chunk)
+            nbytes += len(chunk)
+            require_size(nbytes)
+    return b"".join(chunks)
 
 
 class _Importer:
     """Goes on past what is unsupported, so that one error can list it all."""
 
     def __init__(self, model: ModelRecord) -> None:
-        self._subgraph, self._notes = model.subgraphs[0], _notes(model)
+        self._notes, first = read_notes(model), model.subgraphs[0]
+        tensors = [
+            tensor._replace(name=self._notes.values.get(index) or tensor.name)
+            for index, tensor in enumerate(first.tensors)
+        ]
+        self._subgraph = first._replace(tensors=tensors)
+        require_bounded_sharing([self._subgraph, *model.subgraphs[1:]])
         self._signature = next(iter(model.signatures), None)
-        self._scope = Scope(self._subgraph, Graph(self._notes.target), self._notes.values)
+        self._scope = Scope(self._subgraph, Graph(self._notes.target))
         self._variables = Variables(model.subgraphs)
         self._rows = OPERATORS | self._variables.rows
         self._problems: dict[tuple[str, str], list[int]] = {}  # by operator and reason: where
         self._lost: set[int] = set()  # tensors that have not even a stand-in
 
-    def build(self) -> Graph:
+    def build(self, file_nbytes: int) -> Graph:
         scope = self._scope
         for index in self._subgraph.inputs:
             try:
@@ -111,6 +104,12 @@ class _Importer:
         for k, index in enumerate(indices):
             name = self._notes.outputs[k] if is_noted else scope.names[index]
             scope.graph.output(names.take(name), scope.value(index))
+        packed = (
+            node.operator.packed_nbytes([value.type for value in node.inputs])
+            for node in live_nodes(scope.graph)
+        )
+        require_packed_size(sum(packed), file_nbytes)
+        scope.fill_states()
         scope.graph._origin = self._origin()
         return scope.graph
 

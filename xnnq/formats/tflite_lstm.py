@@ -89,5 +89,4 @@ def _constant(r: Reading, position: int | None) -> Any:
         is_bias = record.type in ("INT32", "INT64")  # which is used as codes
         type = r.scope.type(index, scales=record.scales[:0] if is_bias else record.scales)
         data = r.scope.elements(index, type)
-    r.scope.charge(type.nbytes)
     return None if data is None else tensor_from(data, type)

@@ -32,10 +32,11 @@ from ..tensor import DType, TensorType, tensor_from
 from ..tensor.checks import checked_axis
 from ..tensor.indexing import parse_index
 from .tflite_file import enum_names
+from .tflite_limits import MAX_COUNT
 from .tflite_lstm import read_lstm
 from .tflite_reading import Reading
 
-ANY = range(1, 100_001)
+ANY = range(1, MAX_COUNT + 1)
 
 
 class Row(NamedTuple):
@@ -83,7 +84,6 @@ def _dequantize(r: Reading) -> None:
         r.add(Dequantize(), [x])
         return
     # Weights are often stored this way, and must be constants.
-    r.scope.charge(4 * math.prod(x.shape))
     reals, index = frozen(np.asarray(tensor_from(data, x.type), np.float32)), r.record.outputs[0]
     type = TensorType(DType.fp32, x.shape)
     r.finish(index, r.scope.graph._keep(r.scope.new_name(index), type, reals))
@@ -100,7 +100,9 @@ def _layer_inputs(r: Reading, x: int, weights: int, bias: int, axis: int = 0) ->
         record = r.tensor(bias)
         if first.dtype == DType.qint16 and stated not in ("FLOAT32", record.type):
             raise FormatError(f"quantized_bias_type is {stated}, and the bias is {record.type}")
-        inputs.append(r.input(bias, shape=(math.prod(record.shape[:8]),), scales=np.empty(0)))
+        if min(record.shape, default=0) < 0:
+            raise FormatError(f"the bias has shape {record.shape}, and lengths must be at least 0")
+        inputs.append(r.input(bias, shape=(math.prod(record.shape),), scales=np.empty(0)))
     elif first.dtype == DType.qint16 and stated in ("INT32", "INT64"):
         inputs.append(_zero_bias(r, inputs[1], axis, DType(stated.lower())))
     return inputs
@@ -110,6 +112,7 @@ def _zero_bias(r: Reading, weights: Value, axis: int, dtype: DType) -> Value:
     type = TensorType(dtype, weights.shape[axis : axis + 1])
     if None in weights.shape or 0 in weights.shape:
         raise UnsupportedError(f"its weights are {weights.type}, and must have a known size")
+    r.scope.totals.add("bytes of zeros for absent biases", type.nbytes)
     name = r.scope.unique.take(f"{weights.name}_bias")
     return r.scope.graph._keep(name, type, np.zeros(type.shape, type.storage))
 
@@ -144,7 +147,7 @@ def _transposed_convolution(r: Reading) -> None:
         _, height, width, _ = r.integers(0, "output shape", 4)
         r.add(TransposeConv2d(*options, size=(height, width)), inputs)
         return
-    if r.input(0) not in r.scope.graph.inputs.values():
+    if r.input(0).allocation != "external":
         raise UnsupportedError("its output shape is computed, and must be a constant or an input")
     if len(inputs) == 2:
         dtypes = {DType.fp32: DType.fp32, DType.qint16: DType.int64}
@@ -238,7 +241,7 @@ def _strided_slice(r: Reading) -> None:
     masks = [r.option(f"{m}Mask") for m in ("Begin", "End", "Ellipsis", "NewAxis", "ShrinkAxis")]
     is_offset = r.option("Offset")
     index: list[Any] = []
-    for k, (begin, end, step) in enumerate(zip(begins[:32], ends, steps, strict=False)):
+    for k, (begin, end, step) in enumerate(zip(begins, ends, steps, strict=True)):
         from_start, to_end, is_ellipsis, is_new, shrinks = (mask >> k & 1 for mask in masks)
         if is_ellipsis or is_new:
             index.append(... if is_ellipsis else None)
@@ -252,12 +255,19 @@ def _strided_slice(r: Reading) -> None:
     r.move(Indexed(parse_index(tuple(index), len(r.input(0).shape))))
 
 
+def _parts(r: Reading) -> int:
+    count, outputs = int(r.option("NumSplits")), len(r.record.outputs)
+    if count != outputs:
+        raise FormatError(f"num_splits is {count}, and must be the number of outputs, {outputs}")
+    return count
+
+
 def _split(r: Reading) -> None:
-    r.move(Split(r.axis(0), r.option("NumSplits")), 1)
+    r.move(Split(r.axis(0), _parts(r)), 1)
 
 
 def _split_v(r: Reading) -> None:
-    shape, sizes = r.input(0).shape, list(r.integers(1, "sizes", r.option("NumSplits")))
+    shape, sizes = r.input(0).shape, list(r.integers(1, "sizes", _parts(r)))
     axis = checked_axis("split", r.axis(2), shape)
     if shape[axis] is None:
         raise UnsupportedError(f"axis {axis} has no fixed length, and must have one")

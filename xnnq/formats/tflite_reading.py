@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,21 +18,19 @@ from ..ops.reshaping import Relabel
 from ..tensor import TensorType
 from ..tensor.types import same_quantization
 from .tflite_file import OperatorRecord, SubgraphRecord, TensorRecord
+from .tflite_limits import Totals
 from .tflite_tensors import tensor_type
 
 ACTIVATION_BOUNDS = {0: UNBOUNDED, 1: (0.0, math.inf), 2: (-1.0, 1.0), 3: (0.0, 6.0)}
 ACTIVATION_NAMES = dict(enumerate(("NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT")))
-MAX_STATE_NBYTES = 2**28
-MAX_WEIGHTS_NBYTES = 2**32
+_MOST_INTEGERS = 64  # of a shape or a list of axes
 _LARGEST_STALE_SIZE = 2**24
 
 
 class Scope:
     """The values of one subgraph, by the index of their tensor."""
 
-    def __init__(
-        self, subgraph: SubgraphRecord, graph: Graph, renamed: Mapping[int, str] = {}
-    ) -> None:
+    def __init__(self, subgraph: SubgraphRecord, graph: Graph) -> None:
         self.tensors, self.graph = subgraph.tensors, graph
         self.values: dict[int, Value] = {}
         self.variables: dict[int, Value] = {}  # the states behind the variable tensors
@@ -41,10 +39,9 @@ class Scope:
         self._unused: set[int] = set(range(len(self.tensors)))
         for index in (*subgraph.inputs, *subgraph.outputs, *range(len(self.tensors))):
             if index not in self.names:
-                name = renamed.get(index) or self.tensors[index].name or f"tensor_{index}"
-                self.names[index] = self.unique.take(name)
+                self.names[index] = self.unique.take(self.tensors[index].name or f"tensor_{index}")
         self._constants: dict[tuple[int, TensorType], Value] = {}
-        self._state_nbytes = self._read_nbytes = 0
+        self.totals = Totals()
 
     def type(self, index: int, channel_axis: int = 0, **changes: Any) -> TensorType:
         record = self.tensors[index]._replace(**changes)
@@ -70,9 +67,8 @@ class Scope:
                 )
             self.values[index] = self.variables[index] = self.state(self.new_name(index), type)
             return self.values[index]
-        data = self.elements(index, type)
-        self.charge(data.nbytes)
         if (index, type) not in self._constants:
+            data = self.elements(index, type)
             self._constants[index, type] = self.graph._keep(self.new_name(index), type, data)
         return self._constants[index, type]
 
@@ -86,29 +82,21 @@ class Scope:
             )
         return dense(data.view(type.storage).reshape(type.buffer_shape))
 
-    def charge(self, nbytes: int) -> None:
-        """Operators may share a buffer, and each prepares its own copy."""
-        self._read_nbytes += nbytes
-        if self._read_nbytes > MAX_WEIGHTS_NBYTES:
-            raise UnsupportedError(
-                f"the operators read over {self._read_nbytes} bytes of constants, and the limit "
-                f"is {MAX_WEIGHTS_NBYTES}"
-            )
-
     def state(self, name: str, type: TensorType, initial: Array | None = None) -> Value:
         """By default it starts at real zero."""
         if None in type.shape or type.is_packed:
             raise UnsupportedError(f"the variable {name!r} is {type}, and must have a fixed size")
-        self._state_nbytes += type.nbytes
-        if self._state_nbytes > MAX_STATE_NBYTES:
-            raise UnsupportedError(
-                f"variables take {self._state_nbytes} bytes, and the limit is {MAX_STATE_NBYTES}"
-            )
-        data = (
-            np.full(type.shape, type.zero_point or 0, type.storage) if initial is None else initial
-        )
-        self.graph._states.append(self.graph._keep(name, type, frozen(data), "persistent"))
+        self.totals.add("bytes of variables", type.nbytes)
+        # The zeros take no memory, so that a later variable can be refused before any is spent.
+        zeros = np.broadcast_to(np.array(type.zero_point or 0, type.storage), type.shape)
+        data = zeros if initial is None else initial
+        self.graph._states.append(self.graph._keep(name, type, data, "persistent"))
         return self.graph._states[-1]
+
+    def fill_states(self) -> None:
+        """Gives each state dense memory of its own, once the whole model has been accepted."""
+        for state in self.graph._states:
+            state._data = frozen(np.asarray(state._data))
 
     def define(self, index: int, value: Value) -> None:
         if index in self.values:
@@ -161,11 +149,12 @@ class Reading:
         record = self.tensor(position)
         if not self.is_constant(position):
             raise UnsupportedError(f"its {what} is computed at run time, and must be a constant")
-        size = math.prod(record.shape[:8])
-        if record.type not in ("INT32", "INT64") or size > 100_000 or count not in (None, size):
+        size = math.prod(record.shape)
+        fits = size <= _MOST_INTEGERS if count is None else size == count
+        if record.type not in ("INT32", "INT64") or not fits:
+            wanted = f"at most {_MOST_INTEGERS}" if count is None else count
             raise FormatError(
-                f"its {what} is {record.type} {record.shape[:8]}, "
-                f"and must be {count or 'a few'} integers"
+                f"its {what} is {record.type} {record.shape}, and must be {wanted} integers"
             )
         type = self.scope.type(self.index(position), scales=np.empty(0))
         return tuple(self.scope.elements(self.index(position), type).ravel().tolist())
@@ -205,8 +194,6 @@ class Reading:
         scope, indices = self.scope, self.record.outputs
         names = [scope.new_name(index) for index in indices]
         values = scope.graph._add_node(operator, inputs, names[0], names[1:])
-        if len(values) != len(indices):
-            raise FormatError(f"it has {len(indices)} outputs, and needs {len(values)}")
         for index, value in zip(indices, values, strict=True):
             self.finish(index, value)
 

@@ -7,6 +7,7 @@ import numpy as np
 from ..errors import FormatError, UnsupportedError
 from ..tensor import DType, TensorType
 from .tflite_file import TensorRecord
+from .tflite_limits import MAX_ELEMENTS
 
 # For each of the schema's types: the dtype without a scale, with one, and with one a channel.
 DTYPES: dict[str, tuple[DType | None, ...]] = {
@@ -20,7 +21,6 @@ DTYPES: dict[str, tuple[DType | None, ...]] = {
     "UINT8": (None, DType.quint8, None),
     "INT4": (None, DType.qcint4, DType.qcint4),
 }
-MAX_ELEMENTS = 2**31 - 1
 
 
 def tensor_type(record: TensorRecord, label: str, channel_axis: int = 0) -> TensorType:
@@ -35,8 +35,8 @@ def tensor_type(record: TensorRecord, label: str, channel_axis: int = 0) -> Tens
     dtype = dtypes[min(scales.size, len(dtypes) - 1)]
     if dtype is None and scales.size == 0:
         raise UnsupportedError(f"{label} is {record.type} without a scale, and needs one")
-    if dtype is dtypes[0]:
-        return TensorType(dtype or "", shape, _op=label)
+    if dtype is not None and dtype is dtypes[0]:
+        return TensorType(dtype, shape, _op=label)
     if record.zero_points.size not in (0, 1, scales.size):
         raise FormatError(
             f"{label} has {record.zero_points.size} zero points, and must have {scales.size}"
@@ -54,17 +54,15 @@ def tensor_type(record: TensorRecord, label: str, channel_axis: int = 0) -> Tens
                 f"{label} is INT4, and must be a whole constant with zero point 0"
             )
         if axis is None and channel_axis < len(shape):
-            axis, scales = (
-                channel_axis,
-                np.repeat(scales, min(record.shape[channel_axis], 2 * record.data.size)),
-            )
+            channels = min(record.shape[channel_axis], 2 * record.data.size)
+            axis, scales = channel_axis, np.repeat(scales, max(channels, 0))
     return TensorType(dtype, shape, scales, zero_point, axis=axis, _op=label)
 
 
 def _shape(record: TensorRecord, label: str) -> list[int | None]:
-    if prod(max(length, 1) for length in record.shape[:8]) > MAX_ELEMENTS:
+    if prod(max(length, 1) for length in record.shape) > MAX_ELEMENTS:
         raise UnsupportedError(
-            f"{label} has shape {record.shape[:8]}, and the limit is {MAX_ELEMENTS} elements"
+            f"{label} has shape {record.shape}, and the limit is {MAX_ELEMENTS} elements"
         )
     is_fixed = record.data is not None or "variable" in record.features
     if is_fixed or len(record.signature) != len(record.shape):

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from .tflite_file import TensorRecord
 
 # For int8 and for int16, where the plainest form of an operator is version 1.
@@ -57,13 +59,16 @@ def version_of(
             9 * bool(options.get("AsymmetricQuantizeInputs")),
         ]
     is_dilated = max(options.get("DilationHFactor", 1), options.get("DilationWFactor", 1)) > 1
-    ratio = x.scales.prod() * (second.scales.prod() if second else 0) / y.scales.prod()
+    is_amplifying = False
+    if name == "MUL" and second is not None and x.scales.size:
+        with np.errstate(over="ignore", under="ignore"):
+            is_amplifying = bool(x.scales[0] * second.scales[0] / y.scales[0] >= 1)
     special = {
         "DEPTHWISE_CONV_2D": 2 * is_dilated,
         "TRANSPOSE_CONV": max(
             3 * (len(inputs) > 3), 4 * bool(options.get("FusedActivationFunction"))
         ),
-        "MUL": 3 * bool(x.scales.size and ratio >= 1),
+        "MUL": 3 * is_amplifying,
         "QUANTIZE": 2 * (y.type == "INT16"),
         "RELU": 2 * (x.type == "UINT8"),
         "SPLIT": 3 * (x.type == "INT32"),

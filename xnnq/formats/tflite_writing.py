@@ -8,7 +8,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import UnsupportedError
-from .tflite_file import MAX_FILE_NBYTES, ModelRecord, OperatorRecord, TensorRecord, enum_code
+from .tflite_file import ModelRecord, OperatorRecord, TensorRecord, enum_code
+from .tflite_limits import MAX_FILE_NBYTES
 
 _DATA_ALIGNMENT = 16  # what the schema asks for, and microcontrollers need
 _LARGEST_OLD_CODE = 127

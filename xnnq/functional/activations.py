@@ -15,7 +15,7 @@ from ..ops.unary import Unary
 from ..targets import TargetLike
 from ..tensor import DType
 from .dispatch import TensorLike, apply_to_one, as_argument
-from .options import as_numbers, as_real
+from .options import as_flag, as_numbers, as_real
 
 
 class UnaryFunction(Protocol):
@@ -154,7 +154,9 @@ def mean(
     op = "mean"
     every = range(len(as_argument(op, "x", x).shape))
     axes = as_numbers(op, "axis", every if axis is None else axis)
-    operator = Mean(axes, bool(keepdims), output_options(op, scale, zero_point, None))
+    operator = Mean(
+        axes, as_flag(op, "keepdims", keepdims), output_options(op, scale, zero_point, None)
+    )
     return _activated(operator, x, activation, target, out, name)
 
 
@@ -175,7 +177,9 @@ def argmax(
     """
     op, spelled = "argmax", getattr(dtype, "__name__", str(dtype))
     require_choice(op, "dtype", spelled, ("int64", "int32"))
-    operator = ArgMax(as_integer(op, "axis", axis), DType(spelled), bool(keepdims))
+    operator = ArgMax(
+        as_integer(op, "axis", axis), DType(spelled), as_flag(op, "keepdims", keepdims)
+    )
     return apply_to_one(operator, x, target, out, name)
 
 

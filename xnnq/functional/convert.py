@@ -31,6 +31,7 @@ from ..tensor.choosing import require_symmetry
 from ..tensor.dtypes import DYNAMIC, DYNAMIC_UNTILED, QUANTIZED
 from ..tensor.methods import METHODS, choose_from_data, is_narrow
 from .dispatch import TensorLike, apply, as_argument
+from .options import as_flag
 
 
 def quantize(
@@ -68,6 +69,8 @@ def quantize(
         return results[0]
     dtype = as_dtype(op, dtype, QUANTIZED)
     require_choice(op, "method", method, METHODS)
+    allow_nan = as_flag(op, "allow_nan", allow_nan)
+    symmetric = None if symmetric is None else as_flag(op, "symmetric", symmetric)
     source = x if isinstance(x, Value | QTensor) else _as_reals(x)
     options: dict[str, Any] = {
         "axis": axis,
@@ -85,9 +88,7 @@ def quantize(
     type = TensorType(dtype, source.shape, scale, zero_point, **options, _op=op)
     require_symmetry(op, dtype, symmetric, type.zero_point)
     may_clip = is_chosen and method != "minmax"
-    operator = Quantize(
-        type, bool(allow_nan), may_clip and is_narrow(dtype, symmetric, type.zero_point)
-    )
+    operator = Quantize(type, allow_nan, may_clip and is_narrow(dtype, symmetric, type.zero_point))
     if dtype in DYNAMIC_UNTILED and out is not None and not isinstance(x, Value):
         return _deliver_codes(apply(operator, [source], target, None, name)[0], out)
     try:

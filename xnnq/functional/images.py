@@ -16,7 +16,7 @@ from ..targets import TargetLike
 from ..tensor.types import Lengths, shapes_fit
 from .dispatch import TensorLike, apply, apply_to_one
 from .layers import weighted_arguments
-from .options import as_numbers, as_padding, as_pair
+from .options import as_flag, as_numbers, as_padding, as_pair
 
 PairLike = int | Pair
 
@@ -179,8 +179,7 @@ def resize_nearest_neighbor(
     >>> xnnq.resize_nearest_neighbor(np.arange(2.0).reshape(1, 1, 2, 1), (1, 4)).ravel().tolist()
     [0.0, 0.0, 1.0, 1.0]
     """
-    pair = as_pair("resize_nearest_neighbor", "size", size)
-    operator = Resize(False, pair, bool(align_corners), bool(half_pixel_centers))
+    operator = _resize("resize_nearest_neighbor", size, align_corners, half_pixel_centers)
     return apply_to_one(operator, x, target, out, name)
 
 
@@ -200,9 +199,17 @@ def resize_bilinear(
     >>> xnnq.resize_bilinear(x, (1, 3), align_corners=True).ravel().tolist()
     [0.0, 0.5, 1.0]
     """
-    pair = as_pair("resize_bilinear", "size", size)
-    operator = Resize(True, pair, bool(align_corners), bool(half_pixel_centers))
+    operator = _resize("resize_bilinear", size, align_corners, half_pixel_centers)
     return apply_to_one(operator, x, target, out, name)
+
+
+def _resize(op: str, size: PairLike, align_corners: bool, half_pixel_centers: bool) -> Resize:
+    return Resize(
+        op == "resize_bilinear",
+        as_pair(op, "size", size),
+        as_flag(op, "align_corners", align_corners),
+        as_flag(op, "half_pixel_centers", half_pixel_centers),
+    )
 
 
 def _convolve(

@@ -17,6 +17,7 @@ from ..ops.output import Activation, output_options
 from ..targets import TargetLike
 from ..tensor import DType, QTensor
 from .dispatch import Argument, TensorLike, apply, as_argument, is_untyped, type_of_argument
+from .options import as_flag
 
 
 def fully_connected(
@@ -96,6 +97,7 @@ def lstm(
         )
     given = {"x": x, "hidden": hidden, "cell": cell}
     arguments = [as_argument("lstm", label, tensor) for label, tensor in given.items()]
-    operator = (RealLstm if weights.is_real else Lstm)(weights, bool(time_major))
+    is_time_major = as_flag("lstm", "time_major", time_major)
+    operator = (RealLstm if weights.is_real else Lstm)(weights, is_time_major)
     outputs, hidden, cell = apply(operator, arguments, target, None, name)
     return outputs, hidden, cell

@@ -66,3 +66,12 @@ def as_real(op: str, name: str, value: object, is_finite: bool = True) -> float:
         limit = " that is finite in float32" if is_finite else ""
         raise InvalidParameterError(f"{op}: {name} is {value!r}, and must be a number{limit}")
     return float(real)
+
+
+def as_flag(op: str, name: str, value: object) -> bool:
+    try:
+        return bool(value)
+    except (TypeError, ValueError):  # an array, or a QTensor
+        raise InvalidParameterError(
+            f"{op}: {name} is {value!r}, and must be True or False"
+        ) from None

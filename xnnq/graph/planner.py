@@ -1,6 +1,7 @@
 """From nodes to a program: infer the shapes, lower to steps, and give every operand a place."""
 
 from collections.abc import Iterator, Sequence
+from itertools import filterfalse
 from math import inf
 from typing import Any, NamedTuple
 
@@ -19,7 +20,10 @@ from .values import Node, Value, at_node, constant_data, naming_node, nodes_need
 Location = tuple[int, int] | memoryview  # (buffer, offset), or a constant
 
 _WIDENING = 8
-_FREE_SCRATCH = 2**26
+_WORK_PER_BYTE = 2**14  # of the limit on memory
+# However low that limit is:
+_FREE_NBYTES = 2**26
+_FREE_WORK = 2**38
 
 
 class Stretch(NamedTuple):
@@ -86,33 +90,64 @@ class Planner:
             for value, shape in zip(self._inputs, shapes, strict=True)
         }
         given = {self._inputs[k]: e for k, e in zip(self.shape_inputs, elements, strict=True)}
+        stretches = self._inferred(types, given)
+        output_types = [types.get(value, value.type) for value in self._outputs]
+        input_types = [types[value] for value in self._inputs]
         # Results that are no more than a widened copy of the caller's own data do not count.
-        allowance = limit + _WIDENING * sum(type.buffer_nbytes for type in types.values())
+        allowance = limit + _WIDENING * sum(type.buffer_nbytes for type in input_types)
+        work = 0 if limit == inf else self._checked_work(stretches, output_types, limit, allowance)
         layout = _Layout(self._inputs, self._outputs, self._viewed)
-        returned, returned_nbytes = set(self._outputs), 0
-        for node, lower in zip(self._nodes, self._lowerings, strict=True):
-            inputs = [types.get(value, value.type) for value in node.inputs]
+        for stretch, lower in zip(stretches, self._lowerings, strict=True):
+            node, inputs, outputs, steps = stretch
             with naming_node(node.name):
-                outputs = _output_types(node, inputs, given)
-                for value, type in zip(node.outputs, outputs, strict=True):
-                    if value in returned:
-                        returned_nbytes += type.buffer_nbytes
-                        _require_room("outputs", returned_nbytes, allowance)
-                    elif value not in self._viewed:
-                        _require_room("a workspace", type.buffer_nbytes, limit)
-                calls = [] if node.outputs[0] in self._viewed else lower(inputs, outputs)
-            types.update(zip(node.outputs, outputs, strict=True))
-            layout.add_node(Stretch(node, inputs, outputs, [call.step for call in calls]), calls)
+                calls = [] if self._is_idle(stretch) else lower(inputs, outputs)
+            steps.extend(call.step for call in calls)
+            layout.add_node(stretch, calls)
             for value in (*node.inputs, *node.outputs):
                 if self._last_use[self._viewed.get(value, value)] is node:
                     layout.release(self._viewed.get(value, value))
-        plan = layout.finish(
-            [types[value] for value in self._inputs],
-            [types.get(value, value.type) for value in self._outputs],
-        )
+        plan = layout.finish(input_types, output_types)
         _require_room("a workspace", plan.workspace_nbytes, limit)
-        _require_room("scratch memory", plan.program.scratch_nbytes, max(limit, _FREE_SCRATCH))
+        _require_room("scratch memory", plan.program.scratch_nbytes, max(limit, _FREE_NBYTES))
+        _require_room("a run", work, max(_WORK_PER_BYTE * allowance, _FREE_WORK), "operations")
         return plan
+
+    def _inferred(self, types: dict[Value, TensorType], given: dict[Value, Shape]) -> list[Stretch]:
+        """Without steps yet. Each computed value is added to `types`."""
+        stretches = []
+        for node in self._nodes:
+            inputs = [types.get(value, value.type) for value in node.inputs]
+            with naming_node(node.name):
+                outputs = _output_types(node, inputs, given)
+            types.update(zip(node.outputs, outputs, strict=True))
+            stretches.append(Stretch(node, inputs, outputs, []))
+        return stretches
+
+    def _is_idle(self, stretch: Stretch) -> bool:
+        """An empty value may still have other axes of any length, which no kernel should walk."""
+        is_view = stretch.node.outputs[0] in self._viewed
+        return is_view or not any(type.buffer_nbytes for type in stretch.outputs)
+
+    def _checked_work(
+        self, stretches: Sequence[Stretch], output_types: Types, limit: float, allowance: float
+    ) -> int:
+        """Checks the memory of values and tables before any lowering has allocated for them."""
+        returned, work, table_nbytes = set(self._outputs), 0, 0
+        for node, inputs, outputs, _ in filterfalse(self._is_idle, stretches):
+            with naming_node(node.name):
+                for value, type in zip(node.outputs, outputs, strict=True):
+                    if value in returned:
+                        _require_room("outputs", type.buffer_nbytes, allowance)
+                    else:
+                        _require_room("a workspace", type.buffer_nbytes, limit)
+                cost = node.operator.cost(inputs, outputs)
+                table_nbytes += cost.table_nbytes
+                _require_room("tables", table_nbytes, max(limit, _FREE_NBYTES))
+            work += cost.work + sum(type.buffer_nbytes for type in (*inputs, *outputs))
+        # A constant is held already, so its first copy is free, and any others count.
+        held = sum(v.type.buffer_nbytes for v in returned if constant_data(v) is not None)
+        _require_room("outputs", sum(t.buffer_nbytes for t in output_types), allowance + held)
+        return work
 
 
 def _fused(nodes: Sequence[Node]) -> Iterator[Node]:
@@ -148,10 +183,10 @@ def _output_types(node: Node, inputs: Types, given: dict[Value, Shape]) -> Types
     return outputs
 
 
-def _require_room(what: str, nbytes: int, limit: float) -> None:
-    if nbytes > limit:
+def _require_room(what: str, amount: int, limit: float, unit: str = "bytes") -> None:
+    if amount > limit:
         raise UnsupportedError(
-            f"the graph needs {what} of {nbytes} bytes, and the limit is {limit}; "
+            f"the graph needs {what} of {amount} {unit}, and the limit is {limit}; "
             f"compile(max_workspace=) raises it"
         )
 

@@ -14,6 +14,8 @@ from ..tensor import DType, TensorType
 
 Types = Sequence[TensorType]
 
+WIDEST_PANEL = 64  # channels, on any CPU variant
+
 
 class Operand(NamedTuple):
     type: TensorType
@@ -57,6 +59,13 @@ class Rescaling(NamedTuple):
     rule: str
     multiplier: Array
     shift: Array
+
+
+class Cost(NamedTuple):
+    """Rough, and the same on every CPU, so that a limit refuses the same graphs everywhere."""
+
+    work: int  # arithmetic steps, idle lanes of a vector included
+    table_nbytes: int = 0  # of what a lowering makes and keeps
 
 
 class Operator(ABC):
@@ -116,6 +125,14 @@ class Operator(ABC):
     def operations(self, inputs: Types, outputs: Types) -> int:
         """Multiplications and additions, where they rather than memory set the speed."""
         return 0
+
+    def packed_nbytes(self, inputs: Types) -> int:
+        """Roughly the memory that `create` would take, where that can be much."""
+        return 0
+
+    def cost(self, inputs: Types, outputs: Types) -> Cost:
+        """Beyond reading and writing its values. The planner asks before it lowers anything."""
+        return Cost(self.operations(inputs, outputs))
 
     def fixed_parameters(self, dtype: DType) -> tuple[float, int] | None:
         """The output's scale and zero point, if the runtimes allow no others."""

@@ -7,14 +7,16 @@ from math import prod
 import numpy as np
 
 from .._kernels.copies import plan_view
-from .._kernels.windows import Axis, Windows
+from .._kernels.windows import Axis, Windows, table_nbytes
 from ..arrays import Array, Shape
 from ..errors import InvalidParameterError, UnsupportedError
 from ..targets import Rules
 from ..tensor import DType, TensorType
 from ..tensor.decoding import to_reals
 from .base import (
+    WIDEST_PANEL,
     Call,
+    Cost,
     Input,
     Lowering,
     Operand,
@@ -30,7 +32,7 @@ from .convert import chain, quantize_rows
 from .padding import Padding, Pair, along, placed
 from .products import Filters, Multiply
 from .reshaping import Pad
-from .weighted import SIGNED_WEIGHTS, Weighted, has_int64_bias, weight_codes
+from .weighted import SIGNED_WEIGHTS, Weighted, has_int64_bias, packed_size, weight_codes
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,23 @@ class Conv2d(Weighted):
         """That of LiteRT's kernel, for a layer that the delegate leaves."""
         is_grouped = inputs[0].shape[3] not in (None, inputs[1].shape[3])
         return "double" if is_grouped else "double_up"
+
+    def packed_nbytes(self, inputs: Types) -> int:
+        x, weights = inputs[:2]
+        channels, groups = weights.shape[self.channel_axis], self.groups(x.shape[3], weights.shape)
+        depth = prod(weights.shape) // channels
+        if groups > 1 and depth == prod(weights.shape[1:3]):  # depthwise, which needs no panel each
+            return packed_size(x, channels, 4 * depth)
+        return groups * packed_size(x, channels // groups, depth)
+
+    def cost(self, inputs: Types, outputs: Types) -> Cost:
+        x, weights = inputs[0].shape, inputs[1].shape
+        down, across = self.axis(0, x, weights), self.axis(1, x, weights)
+        padded = x[0] * (down.length + down.span) * (across.length + across.span) * x[3]
+        if not isinstance(self.padding, str):
+            padded += x[0] * down.outputs * down.stride * across.outputs * across.stride * x[3]
+        work = self.operations(inputs, outputs) * -(-WIDEST_PANEL // outputs[0].shape[3])
+        return Cost(work + padded, table_nbytes(down, across))
 
     def create(self, inputs: Sequence[Operand], outputs: Types, rules: Rules) -> Lowering:
         codes, zero_point = weight_codes(inputs[0].type, inputs[1])

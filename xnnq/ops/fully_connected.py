@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from math import prod
 
 from .._kernels.windows import matrix
 from ..errors import InvalidParameterError, UnsupportedError
 from ..targets import Rules
 from ..tensor import DType, TensorType
-from .base import Call, Input, Lowering, Operand, Output, Types
+from .base import Call, Cost, Input, Lowering, Operand, Output, Types
 from .products import Filters
-from .weighted import Weighted, has_int64_bias, weight_codes
+from .weighted import CHANNEL_NBYTES, Weighted, has_int64_bias, weight_codes
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,9 @@ class FullyConnected(Weighted):
         is_unsigned = x.dtype == DType.quint8
         return rules.fully_connected_uint8 if is_unsigned else rules.fully_connected, rules
 
+    def cost(self, inputs: Types, outputs: Types) -> Cost:
+        return Cost(self.operations(inputs, outputs), CHANNEL_NBYTES * inputs[1].shape[0])
+
     def create(self, inputs: Sequence[Operand], outputs: Types, rules: Rules) -> Lowering:
         weights = inputs[1].type
         channels, depth = weights.shape
@@ -68,11 +72,14 @@ class FullyConnected(Weighted):
         if inputs[1].data is not None:
             codes, zero_point = weight_codes(inputs[0].type, inputs[1])
             filters = Filters(codes, filters.shape, codes.dtype, zero_point)
-        multiply = self.multiplier(inputs, outputs[0], rules)(filters)
+        multiply = cache(lambda: self.multiplier(inputs, outputs[0], rules)(filters))
+        # Weights that are an input can claim any size, so those wait for the planner's checks.
+        if inputs[1].data is not None:
+            multiply()
 
         def lower(inputs: Types, outputs: Types) -> list[Call]:
             if 0 in outputs[0].shape:
                 return []
-            return multiply(matrix(prod(outputs[0].shape[:-1]), depth), Input(0), Output())
+            return multiply()(matrix(prod(outputs[0].shape[:-1]), depth), Input(0), Output())
 
         return lower

@@ -24,6 +24,7 @@ from .base import Call, Input, Lowering, Operand, Operator, Output, Types, requi
 from .curves import every_code, interpolated
 from .lstm_weights import LSTMGate, LSTMWeights
 from .rescaling import fixed_point, require_ratio
+from .weighted import packed_size
 
 _OP = "lstm"
 _DEEPEST_INT16 = 32768
@@ -142,6 +143,12 @@ class Lstm(Operator):
             return [Call(step, [*map(Input, range(3)), *map(Output, range(len(outputs)))])]
 
         return lower
+
+    def packed_nbytes(self, inputs: Types) -> int:
+        x, weights = inputs[0], self.weights
+        gate = packed_size(x, weights.units, weights.input_size + weights.output_size)
+        projection = packed_size(x, weights.output_size, weights.units)
+        return len(weights.gates) * gate + projection * (weights.projection is not None)
 
     def operations(self, inputs: Types, outputs: Types) -> int:
         weights, (first, second, _) = self.weights, inputs[0].shape

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 
 from .. import _kernels
 from .._kernels.windows import Axis, Windows
@@ -10,7 +11,9 @@ from ..targets import Rules
 from ..tensor.dtypes import ACTIVATIONS
 from ..tensor.types import same_quantization
 from .base import (
+    WIDEST_PANEL,
     Call,
+    Cost,
     Input,
     Lowering,
     Operand,
@@ -58,6 +61,10 @@ class Pool(Operator):
             return [x.with_shape(shape)]
         return [self.output.type(self.name, x.dtype, shape)]
 
+    def cost(self, inputs: Types, outputs: Types) -> Cost:
+        *pixels, channels = outputs[0].shape
+        return Cost(prod(pixels) * self._window(inputs[0].shape) * max(channels, WIDEST_PANEL))
+
     def create(self, inputs: Sequence[Operand], outputs: Types, rules: Rules) -> Lowering:
         source, y = inputs[0].type, outputs[0]
         bounds = self.output.bounds
@@ -74,8 +81,7 @@ class Pool(Operator):
                 return []
             down, across = self._axis(0, x.shape), self._axis(1, x.shape)
             if not self.is_max:
-                count = min(down.taps, down.length) * min(across.taps, across.length)
-                require_summable(self.name, x, count)
+                require_summable(self.name, x, self._window(x.shape))
             windows = Windows(x.shape[0], down, across, x.shape[3])
             step = _kernels.pooling.Pool(windows, x.storage, self.is_max, *bounds)
             if requantize is None:
@@ -89,6 +95,10 @@ class Pool(Operator):
     def describe(self, inputs: Sequence[str]) -> list[str]:
         options = f"stride={self.stride}", f"padding={self.padding!r}"
         return [*inputs, str(self.size), *options, *self.output.describe()]
+
+    def _window(self, x: Shape) -> int:
+        """The most pixels of x that one holds."""
+        return prod(map(min, self.size, x[1:3]))
 
     def _axis(self, k: int, x: Shape) -> Axis:
         return placed(self.name, x[1 + k], self.size[k], self.stride[k], 1, self.padding)

@@ -13,6 +13,7 @@ from ..tensor import DType
 from ..tensor.dtypes import ACTIVATIONS
 from .base import (
     Call,
+    Cost,
     Input,
     Lowering,
     Operand,
@@ -61,6 +62,9 @@ class Resize(Operator):
                 f"must be from 1 to {MAX_LENGTH}"
             )
         return [inputs[0].with_shape((batch, *self.size, channels))]
+
+    def cost(self, inputs: Types, outputs: Types) -> Cost:
+        return Cost(0, 20 * sum(self.size))  # two neighbours and a weight for each line and column
 
     def create(self, inputs: Sequence[Operand], outputs: Types, rules: Rules) -> Lowering:
         dtype, kernels = inputs[0].type.dtype, _kernels.resample

@@ -56,6 +56,9 @@ class Softmax(Operator):
             output = output.with_parameters(given, zero_point)
         return [output.type(self.name, DType.qint16 if self.widens else x.dtype, x.shape)]
 
+    def packed_nbytes(self, inputs: Types) -> int:
+        return 4 * 2**16 if inputs[0].dtype == DType.qint16 else 0
+
     def create(self, inputs: Sequence[Operand], outputs: Types, rules: Rules) -> Lowering:
         x, y = inputs[0].type, outputs[0]
         arguments: tuple[Any, ...] = ("real", self.beta)

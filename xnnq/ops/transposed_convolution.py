@@ -9,13 +9,15 @@ import numpy as np
 
 from .._kernels.copies import plan_view
 from .._kernels.strided import CopyRows
-from .._kernels.windows import Axis, Windows
+from .._kernels.windows import Axis, Windows, table_nbytes
 from ..arrays import Array, Shape
 from ..errors import InvalidParameterError, UnsupportedError
 from ..targets import Rules
 from ..tensor import DType
 from .base import (
+    WIDEST_PANEL,
     Call,
+    Cost,
     Lowering,
     Operand,
     Operator,
@@ -28,9 +30,11 @@ from .base import (
 from .convolution import Conv2d
 from .padding import Pair
 from .products import Filters, Multiply
-from .weighted import weight_codes
+from .weighted import packed_size, weight_codes
 
 _LONGEST_DILATED = 256
+_MOST_PHASES = 2**14
+_PHASE_NBYTES = 2**14  # generous, as each also takes a while to prepare
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,16 @@ class TransposeConv2d(Conv2d):
 
     def validate(self, inputs: Sequence[Operand]) -> None:
         super().validate(inputs)
+        spans = _spans(inputs[1].type.shape, self.dilation)
+        if self.dilation != (1, 1) and max(spans) > _LONGEST_DILATED:
+            raise UnsupportedError(
+                f"{self.name}: the dilated window is {spans}, and the limit is {_LONGEST_DILATED}"
+            )
+        if (phases := self._phases(inputs[1].type.shape)[0]) > _MOST_PHASES:
+            raise UnsupportedError(
+                f"{self.name}: a window of {spans} at stride {self.stride} takes {phases} plain "
+                f"convolutions, and the limit is {_MOST_PHASES}"
+            )
         if len(inputs) > 3:
             require_dtype(self.name, "output_shape", inputs[3].type, DType.int32)
             if inputs[3].type.shape != (4,):
@@ -98,6 +112,25 @@ class TransposeConv2d(Conv2d):
 
     def operations(self, inputs: Types, outputs: Types) -> int:
         return 2 * prod(inputs[0].shape) * prod(inputs[1].shape[:3])
+
+    def packed_nbytes(self, inputs: Types) -> int:
+        x, (channels, _, _, depth) = inputs[0], inputs[1].shape
+        phases, taps = self._phases(inputs[1].shape)
+        return phases * (packed_size(x, channels, prod(taps) * depth) + _PHASE_NBYTES)
+
+    def cost(self, inputs: Types, outputs: Types) -> Cost:
+        x, y = inputs[0].shape, outputs[0].shape
+        phases, taps = self._phases(inputs[1].shape)
+        down, across = (Axis(x[1 + k], -(-y[1 + k] // self.stride[k]), taps[k]) for k in (0, 1))
+        pixels = x[0] * down.outputs * across.outputs
+        work = 2 * pixels * prod(taps) * x[3] * max(y[3], WIDEST_PANEL)
+        return Cost(phases * work, phases * table_nbytes(down, across))
+
+    def _phases(self, weights: Shape) -> tuple[int, list[int]]:
+        """How many plain convolutions it takes, and the largest window among them."""
+        spans = _spans(weights, self.dilation)
+        taps = [-(-span // stride) for span, stride in zip(spans, self.stride, strict=True)]
+        return prod(map(min, spans, self.stride)), taps
 
     def create(self, inputs: Sequence[Operand], outputs: Types, rules: Rules) -> Lowering:
         codes, zero_point = weight_codes(inputs[0].type, inputs[1])
@@ -163,14 +196,14 @@ class TransposeConv2d(Conv2d):
         return first, Axis(inputs[0].shape[1 + k], outputs, taps, before=taps - 1 - last_input)
 
 
+def _spans(weights: Shape, dilation: Pair) -> list[int]:
+    return [(taps - 1) * step + 1 for taps, step in zip(weights[1:3], dilation, strict=True)]
+
+
 def _with_gaps(codes: Array, zero_point: int, dilation: Pair) -> Array:
     if dilation == (1, 1):
         return codes
-    spans = [(taps - 1) * step + 1 for taps, step in zip(codes.shape[1:3], dilation, strict=True)]
-    if max(spans) > _LONGEST_DILATED:
-        raise UnsupportedError(
-            f"transpose_conv2d: the dilated window is {spans}, and the limit is {_LONGEST_DILATED}"
-        )
+    spans = _spans(codes.shape, dilation)
     spread = np.full((len(codes), *spans, codes.shape[3]), zero_point, codes.dtype)
     spread[:, :: dilation[0], :: dilation[1]] = codes
     return spread

@@ -41,6 +41,9 @@ class Unary(Operator):
             output = output.with_parameters(*self._default_parameters(x))
         return [output.type(self.name, x.dtype, x.shape)]
 
+    def packed_nbytes(self, inputs: Types) -> int:
+        return 2 * 2**16 if inputs[0].dtype == DType.qint16 else 0
+
     def create(self, inputs: Sequence[Operand], outputs: Types, rules: Rules) -> Lowering:
         x, y = inputs[0].type, outputs[0]
         if x.is_quantized:

@@ -17,13 +17,14 @@ from ..tensor import DType, TensorType, tensor_from
 from ..tensor.decoding import decode
 from ..tensor.dtypes import ACTIVATIONS
 from ..tensor.types import Lengths
-from .base import Input, Operand, Operator, Rescaling, Types, require_dtype
+from .base import WIDEST_PANEL, Input, Operand, Operator, Rescaling, Types, require_dtype
 from .bias import bias_codes, validate_bias
 from .output import OutputOptions, code_bounds
 from .products import Filters, Multiply, integer_product, real_product
 from .rescaling import accumulator_ratios, output_stage
 
 SIGNED_WEIGHTS = (DType.qint8, DType.qcint8, DType.qcint4)
+CHANNEL_NBYTES = 64  # roughly, of a bias and a multiplier in all their forms
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,10 @@ class Weighted(Operator):
         weights = inputs[1].shape
         return 2 * prod(outputs[0].shape) * prod(weights) // max(weights[self.channel_axis], 1)
 
+    def packed_nbytes(self, inputs: Types) -> int:
+        channels = inputs[1].shape[self.channel_axis]
+        return packed_size(inputs[0], channels, prod(inputs[1].shape) // max(channels, 1))
+
     def describe(self, inputs: Sequence[str]) -> list[str]:
         return [*inputs, *self.output.describe()]
 
@@ -132,6 +137,11 @@ class Weighted(Operator):
 def has_int64_bias(inputs: Types) -> bool:
     """Beside qint16, a bias is int64 unless it comes as 32-bit codes."""
     return inputs[0].dtype == DType.qint16 and (len(inputs) < 3 or inputs[2].storage != np.int32)
+
+
+def packed_size(x: TensorType, channels: int, depth: int) -> int:
+    """Roughly, of weights in whole panels. Beside qint16 they are packed once for each byte."""
+    return (channels + -channels % WIDEST_PANEL) * (depth * x.storage.itemsize + CHANNEL_NBYTES)
 
 
 def weight_codes(x: TensorType, weights: Operand) -> tuple[Array, int]:

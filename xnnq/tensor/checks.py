@@ -49,7 +49,11 @@ def checked_zero_point(op: str, dtype: DType, zero_point: object) -> int:
     if zero_point is None:
         return layout.default_zero_point
     if not isinstance(zero_point, int):
-        distinct = set(as_array(op, "zero_point", zero_point).ravel().tolist())
+        given = as_array(op, "zero_point", zero_point)
+        items = given.ravel().tolist()
+        if given.dtype.kind not in "iu":  # so they may not even hash
+            items = [as_integer(op, "zero_point", item) for item in items]
+        distinct = set(items)
         if len(distinct) != 1:
             raise InvalidParameterError(
                 f"{op}: zero_point holds {len(distinct)} different values, and must hold 1"

@@ -17,6 +17,8 @@ from .checks import refuse_options
 from .dtypes import DYNAMIC, DYNAMIC_UNTILED, FOUR_BIT, LAYOUTS, DType, as_dtype
 
 MAX_NBYTES = 2**63 - 1
+# NumPy counts an empty array's bytes as if each 0 were 1, and must manage that for any dtype.
+MAX_EMPTY_SIZE = 2**59
 
 
 class TensorType:
@@ -78,6 +80,11 @@ class TensorType:
             raise InvalidParameterError(
                 f"{_op}: {self._dtype} {self._shape} takes {nbytes} bytes, "
                 f"and the limit is 2**63 - 1"
+            )
+        if 0 in self._shape and prod(length or 1 for length in self._shape) > MAX_EMPTY_SIZE:
+            raise InvalidParameterError(
+                f"{_op}: the shape is {self._shape}, and beside a length of 0 the product of the "
+                f"others must be at most 2**59"
             )
 
     def _checked_layout(

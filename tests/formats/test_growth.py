@@ -1,0 +1,43 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import xnnq
+
+# In a process of its own, since memory that earlier tests have freed would hide a leak.
+_PROGRAM = """
+import gc, sys
+import numpy as np
+import xnnq
+
+def measure(rounds):
+    for k in range(rounds):
+        target = ("tflite", "tflite_micro", "xnnpack")[k % 3]
+        xnnq.load(sys.argv[1]).compile(target).run(np.ones((1, 8, 8, 3), np.int8))
+    gc.collect()
+    with open("/proc/self/statm") as file:
+        print(file.read().split()[1], sys.getallocatedblocks())
+
+measure(150)
+measure(1000)
+"""
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/statm"), reason="it reads Linux's /proc")
+def test_a_thousand_rounds_do_not_grow_the_process(tmp_path):
+    graph, path = xnnq.Graph(), tmp_path / "model.tflite"
+    x = graph.input("x", (1, 8, 8, 3), "qint8", scale=0.5)
+    x = xnnq.conv2d(x, xnnq.quantize(np.ones((4, 3, 3, 3)), "qcint8", axis=0), scale=8.0)
+    graph.output("y", xnnq.add(x, x))
+    xnnq.save(graph, path)
+    # AddressSanitizer would hold on to freed memory.
+    options = os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=0"
+    output = subprocess.check_output(
+        [sys.executable, "-c", _PROGRAM, path], env={**os.environ, "ASAN_OPTIONS": options}
+    )
+    pages, blocks, later_pages, later_blocks = map(int, output.split())
+    assert (later_pages - pages) * os.sysconf("SC_PAGE_SIZE") < 2**19  # half a kilobyte a round
+    assert later_blocks - blocks < 500  # less than one Python object a round

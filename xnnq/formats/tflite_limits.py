@@ -1,0 +1,70 @@
+"""What a .tflite file may ask for. docs/limits.md lists the limits.
+
+Any part of a flatbuffer can be referred to many times, so the size of a file bounds nothing. Each
+limit is on a total, in which a shared part counts once for every use.
+"""
+
+from collections import Counter
+
+from ..errors import UnsupportedError
+
+MAX_FILE_NBYTES = 2**31
+MAX_COUNT = 100_000
+MAX_ELEMENTS = 2**31 - 1
+MAX_NAME_NBYTES = 2**16
+
+_TOTALS = {
+    "tensors": MAX_COUNT,
+    "operators": MAX_COUNT,
+    "operator codes": MAX_COUNT,
+    "buffers": 2 * MAX_COUNT,
+    "subgraphs": 10_000,
+    "signatures": 10_000,
+    "signature entries": 2 * MAX_COUNT,
+    "metadata entries": 10_000,
+    "tensor indices": 20 * MAX_COUNT,
+    "numbers in options": 10 * MAX_COUNT,
+    "unknown options": MAX_COUNT,
+    "bytes of names": 2**28,
+    "bytes of xnnq's metadata": 2**26,
+    "bytes of variables": 2**28,
+    "bytes of zeros for absent biases": 2**26,
+    "bytes of constants, over all uses": 2**32,
+    "bytes of scales and names, over all uses": 2**29,
+}
+_PACKED_NBYTES = 2**32
+_WIDEST_PACKING = 8  # 4-bit weights become float32 beside a float x
+
+
+class Totals:
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+
+    def add(self, what: str, count: int) -> None:
+        self._counts[what] += count
+        if self._counts[what] > _TOTALS[what]:
+            raise UnsupportedError(
+                f"load: the file has at least {self._counts[what]} {what}, "
+                f"and the limit is {_TOTALS[what]}"
+            )
+
+
+def require_size(nbytes: int) -> None:
+    if nbytes > MAX_FILE_NBYTES:
+        raise UnsupportedError(f"load: the file has {nbytes} bytes, and the limit is 2 GiB")
+
+
+def require_name_size(nbytes: int) -> None:
+    if nbytes > MAX_NAME_NBYTES:
+        raise UnsupportedError(
+            f"load: a name has {nbytes} bytes, and the limit is {MAX_NAME_NBYTES}"
+        )
+
+
+def require_packed_size(nbytes: int, file_nbytes: int) -> None:
+    limit = _PACKED_NBYTES + _WIDEST_PACKING * file_nbytes
+    if nbytes > limit:
+        raise UnsupportedError(
+            f"load: packed weights and tables would take {nbytes} bytes, and for a file of "
+            f"{file_nbytes} bytes the limit is {limit}"
+        )
