@@ -28,7 +28,7 @@ cdef extern from * nogil:
     #define xnnq_write_control(control) ((void)(control))
     #endif
     """
-    uint64_t XNNQ_STANDARD_CONTROL
+    uint64_t STANDARD_CONTROL "XNNQ_STANDARD_CONTROL"
     uint64_t xnnq_read_control()
     void xnnq_write_control(uint64_t control)
 
@@ -36,11 +36,11 @@ cdef extern from * nogil:
 cdef inline uint64_t standardize() noexcept nogil:
     # Returns what to restore. Writing the register is slow, and seldom needed.
     cdef uint64_t found = xnnq_read_control()
-    if found != XNNQ_STANDARD_CONTROL:
-        xnnq_write_control(XNNQ_STANDARD_CONTROL)
+    if found != STANDARD_CONTROL:
+        xnnq_write_control(STANDARD_CONTROL)
     return found
 
 
 cdef inline void restore(uint64_t found) noexcept nogil:
-    if found != XNNQ_STANDARD_CONTROL:
+    if found != STANDARD_CONTROL:
         xnnq_write_control(found)

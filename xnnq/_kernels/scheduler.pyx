@@ -7,7 +7,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
-from .float_control cimport restore, standardize
+from .float_control cimport STANDARD_CONTROL, restore, standardize
 from .interrupts cimport (
     Watch, begin_watch, get_watch, is_stopped, must_stop, raise_from_handler, set_watch,
 )
@@ -189,6 +189,7 @@ cdef class Program:
         cdef Py_buffer* views
         cdef char** addresses
         cdef char* scratch
+        cdef uint64_t control
         if len(buffers) != self.buffers:
             raise ValueError(f"the program takes {self.buffers} buffers, not {len(buffers)}")
         threads = min(usable_threads(threads), self.most_threads) if self.most_threads > 1 else 1
@@ -201,6 +202,7 @@ cdef class Program:
         addresses = <char**>(views + self.buffers)
         scratch = <char*>(addresses + self.buffers)
         scratch += -<size_t>scratch % ALIGNMENT
+        control = standardize() if threads == 1 else STANDARD_CONTROL
         try:
             for buffer in buffers:
                 PyObject_GetBuffer(
@@ -216,6 +218,7 @@ cdef class Program:
                 refused = self.execute(addresses, scratch, threads, times)
             return refused
         finally:
+            restore(control)
             while held:
                 held -= 1
                 PyBuffer_Release(views + held)
@@ -229,30 +232,33 @@ cdef class Program:
     cdef Py_ssize_t execute(
         self, char** buffers, char* scratch, int threads, double* seconds
     ) noexcept nogil:
+        # With one thread, the caller has set the floating-point state: tiny steps would feel it.
         cdef double start = 0 if seconds == NULL else now()
         cdef double end
         cdef char* operands[MAX_OPERANDS]
         cdef Watch* watch = get_watch() if self.nanoseconds > LONG_NANOSECONDS else NULL
         cdef Instruction* instruction
-        cdef Py_ssize_t index
+        cdef Py_ssize_t index, tiles
+        cdef bint stops
         cdef int k
         for index in range(self.length):
             instruction = self.instructions + index
-            if (<Step>instruction.step).tiles == 0:
+            tiles = (<Step>instruction.step).tiles
+            if tiles == 0:
                 continue
             for k in range(instruction.operands):
                 if instruction.buffer[k] == CONSTANT:
                     operands[k] = <char*>instruction.offset[k]
                 else:
                     operands[k] = buffers[instruction.buffer[k]] + instruction.offset[k]
-            if run_in_slices(
-                <Step>instruction.step,
-                operands,
-                scratch,
-                self.scratch_nbytes,
-                min(threads, instruction.most_threads),
-                watch,
-            ):
+            if threads == 1 and watch == NULL:
+                stops = (<Step>instruction.step).run(0, tiles, operands, scratch)
+            else:
+                stops = run_in_slices(
+                    <Step>instruction.step, operands, scratch, self.scratch_nbytes,
+                    min(threads, instruction.most_threads), watch,
+                )
+            if stops:
                 return index
             if seconds != NULL:
                 end = now()
