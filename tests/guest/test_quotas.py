@@ -69,8 +69,10 @@ def test_files_that_are_damaged_or_absent_give_no_limit(tmp_path, name):
 
 @needs_linux
 @needs_openmp
-@pytest.mark.parametrize(("variable", "default"), [("", "1"), ("3", "3")])
-def test_the_quota_caps_the_default_but_not_a_choice(tmp_path, variable, default):
+@pytest.mark.parametrize(
+    ("environment", "expected"), [({}, "1 1 5"), ({"OMP_NUM_THREADS": "3"}, "3 1000 5")]
+)
+def test_the_quota_caps_the_default_but_not_a_choice(tmp_path, environment, expected):
     if len(os.sched_getaffinity(0)) == 1:
         pytest.skip("one CPU gives one thread with any quota")
     process = mock(tmp_path, V2, "/", {"": "50000 100000"})
@@ -88,5 +90,4 @@ with threadpool_limits(1000, "openmp"):  # PyTorch too raises OpenMP's count
 xnnq.set_num_threads(5)
 print(xnnq.get_num_threads())
 """
-    raised = "1000" if variable else "1"
-    assert printed_by(program, OMP_NUM_THREADS=variable) == [default, raised, "5"]
+    assert printed_by(program, **environment) == expected.split()
