@@ -6,12 +6,11 @@ each. An observed value then takes the place of every candidate's own.
 """
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, as_array, as_floats, as_integers, dense
+from ..arrays import Array, as_array, dense
 from ..errors import InvalidParameterError, XnnqError
 from ..graph import Graph, Node, Value
 from ..graph.feeding import in_order, require_shape, stored_elements
@@ -21,30 +20,19 @@ from ..graph.runtime import MAX_WORKSPACE
 from ..graph.tracing import run_once
 from ..graph.values import constant_data, nodes_needed_for
 from ..report import Report
-from ..targets import OVERRIDES, TABLE, Target, rules_of
+from ..targets import Target, rules_of
 from ..tensor import QTensor, Tensor, data_of, tensor_from
-from ..tensor.types import same_quantization
 from ..text import printable
+from .candidates import candidates_for, simplest
 from .differences import Difference, difference
 from .explanation import Explanation
+from .observations import observed_elements, observed_values
 
 _OP = "explain"
 # Floats are summed in another order on every device. This is a share of a tensor's largest value.
 _FLOAT_TOLERANCE = 1e-4
 
-_BASES = sorted(TABLE, key=lambda name: name.startswith("reference"))
-_BUILT_FROM_SOURCE = ("tflite_micro", "tflite")
-_SINGLE_ROUNDING = tuple((key, "single") for key in ("conv", "fully_connected", "elementwise"))
-
 _Cases = tuple[Tensor, ...]
-
-
-class _Candidate(NamedTuple):
-    base: Target
-    overrides: tuple[tuple[str, str], ...]
-
-    def target(self, keywords: Sequence[str] = tuple(OVERRIDES)) -> Target:
-        return Target(self.base, **{key: rule for key, rule in self.overrides if key in keywords})
 
 
 def explain(graph: Graph, inputs: Any, observed: Mapping[str, Any]) -> Explanation:
@@ -62,7 +50,7 @@ def explain(graph: Graph, inputs: Any, observed: Mapping[str, Any]) -> Explanati
     Target('reference', fully_connected='single')
     """
     require_graph(_OP, "graph", graph)
-    seen = _observed_values(graph, observed)
+    seen = observed_values(graph, observed)
     nodes = nodes_needed_for(graph.nodes, seen)
     search = _Search(graph, nodes, inputs, seen)
     for value in (*graph._states, *graph.inputs.values()):
@@ -75,41 +63,6 @@ def explain(graph: Graph, inputs: Any, observed: Mapping[str, Any]) -> Explanati
     return search.conclusion()
 
 
-def _observed_values(graph: Graph, observed: object) -> dict[Value, tuple[str, object]]:
-    if not isinstance(observed, Mapping) or not observed:
-        raise InvalidParameterError(
-            f"{_OP}: observed is {observed!r:.80}, and must map at least 1 value's name to codes"
-        )
-    values = graph._values | graph.outputs
-    unknown = [name for name in observed if name not in values]
-    if unknown:
-        raise InvalidParameterError(
-            f"{_OP}: observed has {unknown[0]!r}, and each name must be that of a value in the "
-            f"graph, such as {next(reversed(values), None)!r}"
-        )
-    return {values[name]: (name, observed[name]) for name in observed}
-
-
-def _candidates(graph: Graph, nodes: Sequence[Node]) -> list[_Candidate]:
-    """The simplest first. An override that repeats its base's rule adds nothing."""
-    quantized = [n for n in nodes if any(v.type.is_quantized for v in (*n.inputs, *n.outputs))]
-    keywords = [key for key in OVERRIDES if any(key in n.operator.overrides for n in quantized)]
-    found = []
-    for base in dict.fromkeys([graph.target, *map(Target, _BASES)]):
-        choices = [
-            [
-                None,
-                *((key, rule) for rule in OVERRIDES[key][0] if Target(base, **{key: rule}) != base),
-            ]
-            for key in keywords
-        ]
-        found += [_Candidate(base, tuple(filter(None, chosen))) for chosen in product(*choices)]
-    # One build flag makes everything round once, so that is as simple as one override.
-    if len(set(keywords) & dict(_SINGLE_ROUNDING).keys()) > 1:
-        found[:0] = [_Candidate(Target(base), _SINGLE_ROUNDING) for base in _BUILT_FROM_SOURCE]
-    return sorted(found, key=lambda c: 1 if c.overrides is _SINGLE_ROUNDING else len(c.overrides))
-
-
 class _Search:
     def __init__(
         self,
@@ -118,7 +71,7 @@ class _Search:
         inputs: Any,
         seen: dict[Value, tuple[str, object]],
     ) -> None:
-        self._seen, self._candidates = seen, _candidates(graph, nodes)
+        self._seen, self._candidates = seen, candidates_for(graph, nodes)
         self._last_use = {value: node for node in nodes for value in node.inputs}
         # For each value, what each candidate makes of it. Equal results are one object.
         self._results: dict[Value, list[_Cases | None]] = {}
@@ -209,7 +162,8 @@ class _Search:
         name, given = self._seen[value]
         results = self._results[value]
         like = next(cases for cases in results if cases)[0]
-        actual = self._elements(name, value, given, like.shape)
+        shape = (self._count, *like.shape) if self._is_stacked else like.shape
+        actual = observed_elements(name, value, given, shape)
         is_real = actual.dtype.kind == "f"
         finite = np.abs(actual[np.isfinite(actual)]) if is_real else np.zeros(0)
         tolerance = _FLOAT_TOLERANCE * float(finite.max(initial=0))
@@ -227,25 +181,6 @@ class _Search:
                 value, tuple(tensor_from(dense(cases[k, ...]), type) for k in range(self._count))
             )
 
-    def _elements(self, name: str, value: Value, given: object, shape: tuple[int, ...]) -> Array:
-        label, type = f"observed {name!r}", value.type
-        if isinstance(given, QTensor):
-            if not same_quantization(given.type, type):
-                raise InvalidParameterError(f"{_OP}: {label} is {given.type}, and must be {type}")
-            given = given.codes
-        if type.storage.kind in "iu":
-            array = as_integers(_OP, label, given, np.int16 if type.is_packed else type.storage)
-        else:
-            array = as_floats(_OP, label, given)
-        shape = (self._count, *shape) if self._is_stacked else shape
-        # A dump from a device is often flat, or without the batch axis.
-        lengths = [[n for n in s if n != 1] for s in (array.shape, shape)]
-        if lengths[0] not in (lengths[1], [np.prod(shape)]):
-            raise InvalidParameterError(
-                f"{_OP}: {label} has shape {array.shape}, and must have shape {shape}, or be flat"
-            )
-        return array.reshape(shape)
-
     def conclusion(self) -> Explanation:
         fits = np.array(list(self._fits.values()))
         by_candidate = zip(*self._differences.values(), strict=True)
@@ -256,22 +191,13 @@ class _Search:
         first = next((name for name, fit in self._fits.items() if not fit.any()), None)
         rows = [self._row(name, best) for name in self._fits]
         return Explanation(
-            self._simplest(scores == len(fits)),
+            simplest(self._candidates, scores == len(fits)),
             closest,
             first,
             self._differences[first][best] if first is not None else None,
             Report(rows),
             tuple(self._notes(first, best, closest)),
         )
-
-    def _simplest(self, fits: Array) -> tuple[Target, ...]:
-        """Without those that only add an override to another that fits."""
-        kept: list[_Candidate] = []
-        for candidate in (c for c, fit in zip(self._candidates, fits, strict=True) if fit):
-            own = set(candidate.overrides)
-            if not any(k.base == candidate.base and set(k.overrides) <= own for k in kept):
-                kept.append(candidate)
-        return tuple(dict.fromkeys(candidate.target() for candidate in kept))
 
     def _row(self, name: str, best: int) -> dict[str, Any]:
         found = self._differences[name][best]
