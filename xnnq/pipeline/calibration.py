@@ -18,7 +18,7 @@ from ..plots import plot_histogram
 from ..tensor import DType, as_dtype
 from ..tensor.methods import METHODS
 from .batches import each_batch, naming_batch, runs_of
-from .histograms import Histogram, Range
+from .histograms import Range
 from .observing import Histograms, Observer, Run, merged, observe_on
 
 if TYPE_CHECKING:
@@ -35,12 +35,6 @@ class Calibration:
     def __init__(self, fingerprint: str, histograms: Histograms) -> None:
         self._fingerprint = fingerprint
         self._histograms = histograms
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # A calibration that was pickled with ranges alone serves every method with those.
-        ranges = state.pop("_ranges", {})
-        self._histograms = {name: Histogram.of_range(*ends) for name, ends in ranges.items()}
-        vars(self).update(state)
 
     @property
     def ranges(self) -> dict[str, Range]:

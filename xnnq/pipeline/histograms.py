@@ -51,10 +51,6 @@ class Histogram:
     bins: Array  # the leading bits of those in use, in order
     counts: Array
 
-    @staticmethod
-    def of_range(low: float, high: float) -> Histogram:
-        return Histogram(low, high, 0, np.empty(0, np.uint16), np.empty(0, np.int64))
-
     def __add__(self, other: Histogram) -> Histogram:
         bins = np.union1d(self.bins, other.bins)
         counts = np.zeros(len(bins), np.int64)
