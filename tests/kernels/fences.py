@@ -132,7 +132,9 @@ class Fences:
         copies = [fenced(operand, self.side, slot) for slot, operand in enumerate(operands)]
         addresses = (ctypes.c_void_p * len(copies))(*(copy.ctypes.data for copy in copies))
         places = [(0, 0)] * len(operands)
-        junk = np.full(self._program([(step, places)], 0, 1).scratch_nbytes, 0xA5, np.uint8)
+        nbytes = self._program([(step, places)], 0, 1).scratch_nbytes
+        # The sides disagree if a result depends on scratch memory that was never written.
+        junk = np.full(nbytes, 0xA5 if self.side == "end" else 0xFF, np.uint8)
         middle = step.tiles // 2
         for first, last in [(middle, step.tiles), (0, middle)][: step.tiles]:  # as two threads do
             scratch = fenced(junk, self.side, "scratch")

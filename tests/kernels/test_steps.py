@@ -39,16 +39,19 @@ def variant(request):
 
 @pytest.mark.parametrize("workload", WORKLOADS, ids=lambda workload: workload.__name__)
 def test_steps_stay_inside_their_memory(variant, workload):
-    expected = list(workload(np.random.default_rng(9)))
-    promised = WORKLOADS[workload]
+    promised, runs = WORKLOADS[workload], []
     if not _kernels.shuffle.VECTOR_NBYTES:
         promised = promised - {"shuffle.Shuffle"}
+    if _kernels.variant == "baseline":  # one variant shows that the fences change no result
+        runs.append(list(workload(np.random.default_rng(9))))
     for side in SIDES:
         with pytest.MonkeyPatch.context() as monkeypatch:
             fences = Fences(monkeypatch, side)
-            for result, usual in zip(workload(np.random.default_rng(9)), expected, strict=True):
-                same(result, usual)
+            runs.append(list(workload(np.random.default_rng(9))))
         assert promised <= fences.used
+    for first, *others in zip(*runs, strict=True):
+        for other in others:
+            same(other, first)
 
 
 def test_every_kernel_class_has_a_workload():
