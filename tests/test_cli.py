@@ -1,5 +1,6 @@
 import json
 import re
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -109,3 +110,16 @@ def test_a_model_is_quantized_and_compared(tmp_path, monkeypatch, capsys):
         assert main(["quantize", "float.tflite", *arguments]) == 1
         assert capsys.readouterr().err.count("\n") == 1
     assert not Path("x.tflite").exists()
+
+
+def test_quantizing_sums_up_every_output(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    graph = xnnq.Graph()
+    x = graph.input("x", (1, 8))
+    graph.output("first", xnnq.tanh(x, name="first"))
+    graph.output("second", xnnq.relu(xnnq.add(x, x, name="inner"), name="second"))
+    xnnq.save(graph, "float.tflite")
+    np.save("x.npy", np.linspace(-2, 2, 80, dtype=np.float32).reshape(10, 8))
+    assert main(["quantize", "float.tflite", "int8.tflite", "--data", "x.npy"]) == 0
+    summary = capsys.readouterr().out.partition("became")[2]
+    assert re.findall(r"(\w+) [\d.]+ dB", summary) == ["first", "second"]

@@ -14,6 +14,7 @@ from ..formats import load, save
 from ..graph import Graph
 from ..pipeline import calibrate, quantize_graph
 from ..report import Report
+from ..text import printable
 from .reading import is_model, parse_target, read_inputs, refuse_flags, require_new_file
 
 
@@ -79,9 +80,18 @@ def _quantize_model(
     save(quantized, destination)
     before, after = map(os.path.getsize, (source, destination))
     return report, (
-        f"{before:,} bytes became {after:,}. The last layer's SQNR on the sample data is "
-        f"{report.rows[-1]['sqnr_db']:.1f} dB, with the arithmetic of {quantized.target}."
+        f"{before:,} bytes became {after:,}. SQNR on the sample data, with the arithmetic of "
+        f"{quantized.target}: {_sqnr_of_outputs(graph, report)}.\n"
+        f"For more, try --method mse or --activations qint16, or --skip the layers that "
+        f"xnnq.sensitivity ranks first."
     )
+
+
+def _sqnr_of_outputs(graph: Graph, report: Report) -> str:
+    outputs = set(graph.outputs.values())
+    last_layers = {node.name for node in graph.nodes if outputs.intersection(node.outputs)}
+    rows = [row for row in report if row["name"] in last_layers] or report.rows[-1:]
+    return ", ".join(f"{printable(row['name'])} {row['sqnr_db']:.1f} dB" for row in rows)
 
 
 def _cases(graph: Graph, paths: Sequence[str]) -> dict[str, Any]:
