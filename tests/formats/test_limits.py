@@ -236,6 +236,15 @@ def test_a_run_that_would_not_end():
     check_refused(model, "operations", max_workspace=2**32 + 2**30)
 
 
+@pytest.mark.parametrize("option", ["strideH", "dilationHFactor"])
+def test_a_step_that_is_never_taken_may_pass_64_bits(option):
+    model, largest = Model((1, 1, 1, 4)), 2**31 - 1
+    model.window(
+        "CONV_2D", [0, model.ones(1, 1, 2, 4)], dilationWFactor=largest, **{option: largest}
+    )
+    check_refused(model, "scratch memory", "max_workspace")
+
+
 def test_a_transposed_convolution_with_a_phase_for_each_tap():
     model = Model((1, 1, 1, 1), np.int8)
     inputs = [model.integers([1, 500, 500, 1]), model.ones(1, 500, 500, 1), 0]

@@ -98,7 +98,7 @@ def _odd(dice, old):
         shape = [n if 0 <= n <= 64 else 0 for n in dice.edited(old.shape)][:6]
         dtype = dice.pick(*STORAGE, *_PACKED, np.float32, np.float16, np.int32)
         if dice.chance(0.5):
-            return _tensor(dice, old.shape, dtype)
+            return _tensor(dice, old.shape[:6], dtype)
         return _tensor(dice, shape, old.dtype if old.dtype in (*STORAGE, *_PACKED) else np.float32)
     if isinstance(old, tuple | list) and old:
         items, at = list(old), dice.randrange(len(old))

@@ -190,6 +190,26 @@ class _Mutant:
                 new = dice.edited(_listed(old))
             setattr(options, name, new)
 
+    def extreme_windows(self):
+        """With SAME padding any window fits, so that products of large options are computed."""
+        options = self.operator().builtinOptions
+        if not hasattr(options, "padding"):
+            return self.one_length_everywhere()
+        options.padding, usual = schema.Padding.SAME, self.dice.pick(12, 16, 31, 31)
+        for name in vars(options):
+            if name.startswith(("stride", "dilation", "filter")) and self.dice.chance(0.5):
+                setattr(options, name, 2 ** self.dice.pick(usual, self.dice.randint(1, 31)) - 1)
+
+    def extreme_shapes(self):
+        """The inputs alone, since shapes are worked out anew from theirs."""
+        axis, length = self.dice.randrange(4), 2 ** self.dice.randrange(31) * self.dice.chance(0.8)
+        keeps_others = self.dice.chance(0.5)
+        for index, tensor in enumerate(self.graph.tensors):
+            if index in _listed(self.graph.inputs) and (shape := _listed(tensor.shape)):
+                shape = shape if keeps_others else [1] * (len(shape) - 1) + shape[-1:]
+                shape[axis % len(shape)] = length
+                tensor.shape = shape
+
     def opcode(self):
         dice, operator, code = self.dice, self.operator(), schema.OperatorCodeT()
         name = dice.choice(list(OPERATORS))
@@ -286,6 +306,8 @@ _WEIGHTS = {
     _Mutant.constant: 10,
     _Mutant.storage: 6,
     _Mutant.option: 16,
+    _Mutant.extreme_windows: 8,
+    _Mutant.extreme_shapes: 8,
     _Mutant.opcode: 4,
     _Mutant.wiring: 5,
     _Mutant.order: 2,

@@ -14,6 +14,9 @@ from ..support.models import ModelBuilder, lstm_model, schema
 
 _SMALL_MODELS = ("lstm_layernorm", "micro_speech", "mnist_lstm", "kws_dynamic_range")
 _SEEDS_OF_A_KIND = 12
+_OPERATORS = [  # those with windows have the most arithmetic on sizes
+    op for op in random_models.MAKERS for _ in range(4 if "CONV" in op or "POOL" in op else 1)
+]
 
 
 def pick_model(dice):
@@ -26,7 +29,7 @@ def pick_model(dice):
         return _lstm(number)
     if share < 0.15:
         return dice.choice(_WHOLE_MODELS)()
-    op = dice.choice(list(random_models.MAKERS))
+    op = dice.choice(_OPERATORS)
     kind = dice.choice(random_models.kinds_of(op))
     return _one_operator(op, kind, dice.randrange(_SEEDS_OF_A_KIND))
 

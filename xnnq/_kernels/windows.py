@@ -64,7 +64,7 @@ def plan_band(
     x, pixel = windows.x, windows.channels * read_size
     image, start = _padded(windows, itemsize, fill, x.span, merged)
     pitch = image["padded_nbytes"] // itemsize * read_size
-    across = np.arange(1 if joins_taps else x.taps) * x.dilation * pixel
+    across = _multiples(1 if joins_taps else x.taps, x.dilation * pixel)
     return _band(windows, image, pitch, start * pixel, merged * x.stride * pixel, across)
 
 
@@ -129,9 +129,14 @@ def _band(
         out_lines += -out_lines % _TILE_ROWS
     lines = (out_lines - 1) * y.stride + y.span
     _require_size(lines * pitch)
-    pixels = np.add.outer(np.arange(out_lines) * (y.stride * pitch), np.arange(line_rows) * step)
-    taps = np.add.outer(np.arange(y.taps) * (y.dilation * pitch), across)
+    pixels = np.add.outer(_multiples(out_lines, y.stride * pitch), _multiples(line_rows, step))
+    taps = np.add.outer(_multiples(y.taps, y.dilation * pitch), across)
     return Band(windows.images, image, lines, pixels.ravel() + start, taps.ravel())
+
+
+def _multiples(count: int, step: int) -> NDArray[np.intp]:
+    """A step that is never taken is bounded by no band, and may not fit 64 bits."""
+    return np.arange(count, dtype=np.intp) * (step if count > 1 else 0)
 
 
 def _most_lines(y: Axis, line_rows: int, cached_lines: int) -> int:

@@ -1,12 +1,14 @@
 """Checked reading of the JSON in a file's metadata. Callers say which file is damaged."""
 
 import json
+import re
 import reprlib
 from typing import Any, TypeVar
 
 from ..errors import InvalidParameterError
 
 _T = TypeVar("_T")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def parse_object(text: str | bytes) -> dict[str, Any]:
@@ -33,9 +35,7 @@ def checked(what: str, value: object, kind: type[_T]) -> _T:
 
 def is_text(text: object) -> bool:
     """A lone surrogate fits in a str and in JSON, and cannot be printed or saved."""
-    return isinstance(text, str) and (
-        text.isascii() or not any("\ud800" <= letter <= "\udfff" for letter in text)
-    )
+    return isinstance(text, str) and not _SURROGATE.search(text)
 
 
 def require_text(name: object) -> None:
