@@ -6,11 +6,13 @@ import threading
 import time
 import tracemalloc
 from contextlib import suppress
+from itertools import pairwise
 
 import numpy as np
 import pytest
 
 import xnnq
+from xnnq.graph.arena import Arena
 
 from ..support.checks import only, refused, same, unsupported
 from ..support.live import models
@@ -141,6 +143,20 @@ def test_a_shared_list_counts_at_each_use():
     model = Model().apply("RESHAPE", [0], "ReshapeOptions", newShape=np.ones(400_000, np.int32))
     model.graph.operators = [Shared(model.graph.operators[0])] * 1000
     check_refused(model, "1200000 numbers in options", "1000000")
+
+
+def test_a_shared_table_of_unknown_options():
+    class Options:
+        def Pack(self, builder):
+            builder.StartObject(30_000)
+            builder.PrependBoolSlot(29_999, True, False)
+            return builder.EndObject()
+
+    model = Model().apply("SOFTMAX", [0], "SoftmaxOptions")
+    model.graph.operators[0].builtinOptions = Options()
+    model.graph.operators = [Shared(model.graph.operators[0])] * 1000
+    with unsupported("unknown options", "100000"):
+        xnnq.load(model.bytes())
 
 
 def test_a_long_name_or_list_of_axes():
@@ -319,3 +335,14 @@ def test_no_kernel_walks_the_axes_of_an_empty_value():
     runtime = graph.compile()
     same(only(runtime.run(np.ones((0, 1, 1)))), np.zeros((2**25 + 1, 0), np.int64))
     assert runtime._planner.plan([(0, 1, 1)]).program.nanoseconds == 0
+
+
+def test_very_many_live_values_are_placed():
+    """Searching every block or every gap for each of these would take minutes."""
+    arena = Arena()
+    blocks = [arena.allocate(64) for _ in range(100_000)]
+    for block in blocks[::2]:
+        arena.free(block)
+    live = sorted(blocks[1::2] + [arena.allocate(128) for _ in range(5000)] + [arena.allocate(1)])
+    assert (live[0], arena.nbytes) == ((0, 64), 64 * 110_000)
+    assert all(end <= start for (_, end), (start, _) in pairwise(live))

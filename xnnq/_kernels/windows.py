@@ -48,7 +48,7 @@ def matrix(rows: int, depth: int) -> Windows:
 
 
 def table_nbytes(y: Axis, x: Axis) -> int:
-    """At most what a Band's arrays take, whatever its elements."""
+    """About the most that a Band's arrays take, whatever its elements."""
     lines = min(y.outputs, _most_lines(y, x.outputs, _MOST_BAND_ROWS)) + _TILE_ROWS
     return 8 * (lines * x.outputs + y.taps * x.taps)
 
