@@ -106,3 +106,11 @@ def test_bad_arguments():
         xnnq.average_pool2d(x[None, None], 0)
     with unsupported("70000", "limit"):
         xnnq.mean(xnnq.quantize(np.ones(70000), "qint16"), 0)
+
+
+@pytest.mark.parametrize("shape", [(2**19 + 5,), (2**17 + 5, 3)])
+def test_a_long_float_mean_keeps_its_later_terms(kernels, shape):
+    # Beside the first term, each of the others is under half a step of float32.
+    x = np.ones(shape, np.float32)
+    x[0] = 2**26
+    np.testing.assert_allclose(xnnq.mean(x, 0), x.mean(0, np.float64), rtol=1e-4)

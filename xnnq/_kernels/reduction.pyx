@@ -1,5 +1,6 @@
 """Sums, means and the place of the maximum, along the middle axis of [outer, length, inner]."""
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memset
 
 from .blocks cimport load_codes
 from .codes cimport INT8, INT16, INT32, UINT8, Storage
@@ -14,6 +15,7 @@ from .simd cimport (
 cdef enum:
     CHUNK = 512  # columns whose running results stay in the L1 cache
     TOGETHER = 8  # rows that pass while a running result stays in a register
+    FLOAT_TERMS = 4096  # a longer float32 sum would lose its later terms
 
 cdef enum Goal:
     SUM  # of integers, as int32
@@ -113,12 +115,41 @@ cdef inline void reduce_tile(
     cdef Py_ssize_t start = outer * step.length * step.inner + column
     cdef const char* x = operands[0] + start * size_of(storage)
     cdef const char* end = operands[0] + step.nbytes
-    cdef Py_ssize_t length = step.length
-    cdef Py_ssize_t stride = step.inner * size_of(storage)
+    if goal == MEAN and step.length > FLOAT_TERMS:
+        sum_in_pieces(x, end, step.length, step.inner, count, values, places)
+    else:
+        reduce_rows(x, end, step.length, step.inner, count, values, places, storage, goal)
+    step.deliver(
+        values, places, count, operands[1] + (outer * step.inner + column) * step.result_size
+    )
+
+
+cdef void sum_in_pieces(
+    const char* x, const char* end, Py_ssize_t length, Py_ssize_t inner, Py_ssize_t count,
+    int32_t* values, int32_t* places,
+) noexcept nogil:
+    cdef double totals[CHUNK]
+    cdef Py_ssize_t rows, j
+    memset(totals, 0, sizeof(totals))
+    while length:
+        rows = min(length, <Py_ssize_t>FLOAT_TERMS)
+        reduce_rows(x, end, rows, inner, count, values, places, INT32, MEAN)
+        for j in range(count):
+            totals[j] += (<float*>values)[j]
+        x, length = x + 4 * rows * inner, length - rows
+    for j in range(count):
+        (<float*>values)[j] = <float>totals[j]
+
+
+cdef inline void reduce_rows(
+    const char* x, const char* end, Py_ssize_t length, Py_ssize_t inner, Py_ssize_t count,
+    int32_t* values, int32_t* places, Storage storage, Goal goal,
+) noexcept nogil:
+    cdef Py_ssize_t stride = inner * size_of(storage)
     cdef Py_ssize_t i = 0
-    if step.inner == 1:
+    if inner == 1:
         reduce_row(x, end, length, values, places, storage, goal)
-        length = 0
+        return
     while i < length:
         if i and i + TOGETHER <= length and x + TOGETHER * stride + 4 * LANES <= end:
             take_rows(x, end, stride, i, TOGETHER, count, values, places, storage, goal)
@@ -126,9 +157,6 @@ cdef inline void reduce_tile(
         else:
             take_rows(x, end, stride, i, 1, count, values, places, storage, goal)
             x, i = x + stride, i + 1
-    step.deliver(
-        values, places, count, operands[1] + (outer * step.inner + column) * step.result_size
-    )
 
 
 cdef inline void take_rows(
