@@ -25,7 +25,8 @@ ALIGNMENT = 64
 def bfloat16() -> np.dtype[Any]:
     import ml_dtypes  # slow, and seldom needed
 
-    return np.dtype(ml_dtypes.bfloat16)
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
 
 
 def is_bfloat16(dtype: np.dtype[Any]) -> bool:

@@ -4,6 +4,6 @@ from ..report import Report
 from .comparison import compare
 from .explaining import explain
 from .explanation import Explanation
-from .sensitivity import sensitivity
+from .sensitivities import sensitivity
 
 __all__ = ["Explanation", "Report", "compare", "explain", "sensitivity"]

@@ -11,6 +11,7 @@ from ..errors import InvalidParameterError, XnnqError
 from ..files import require_destination
 from ..formats import load_tensors, save_tensors
 from ..functional import quantize
+from ..progress import with_progress
 from ..report import Report
 from ..tensor import DType, QTensor, Tensor, as_dtype
 from ..tensor.checks import DEFAULT_BLOCK_SIZE, refuse_options
@@ -36,8 +37,6 @@ def quantize_checkpoint(
     source: Path, destination: Path, dtype: str, method: str, block_size: int | None
 ) -> tuple[Report, str]:
     """Only one tensor of the source is in memory at a time. Channels lie along the first axis."""
-    from tqdm import tqdm  # slow to import
-
     wanted = as_dtype(_OP, dtype, WEIGHT_DTYPES)
     require_choice(_OP, "method", method, METHODS)
     if wanted != DType.qbint4:
@@ -52,7 +51,7 @@ def quantize_checkpoint(
         )
     axis = 0 if LAYOUTS[wanted].scales == "channel" else None
     results, rows, before = {}, [], 0
-    for name in tqdm(checkpoint, "quantizing", unit="tensor"):
+    for name in with_progress(checkpoint, "quantizing", "tensor", True):
         tensor = results[name] = checkpoint[name]
         before += _stored_nbytes(tensor)
         reason, sqnr = _why_kept(tensor, wanted, block_size or DEFAULT_BLOCK_SIZE), np.inf

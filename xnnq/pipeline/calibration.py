@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-import threading
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from ..graph import Graph
 from ..graph.graph import live_nodes, require_graph
 from ..ops.lstm import Lstm
 from ..plots import plot_histogram
+from ..progress import with_progress
 from ..tensor import DType, as_dtype
 from ..tensor.methods import METHODS
 from .batches import each_batch, naming_batch, runs_of
@@ -158,22 +159,9 @@ def _runs(graph: Graph, batches: Any, progress: bool | None) -> Iterator[Run]:
     """The bar counts batches, or the runs that one array is cut into."""
     given = each_batch("calibrate", batches)
     is_one_array = given is not batches
-    for index, batch in enumerate(given if is_one_array else _shown(given, "batch", progress)):
+    shown = partial(with_progress, label="calibrating", show=progress)
+    for index, batch in enumerate(given if is_one_array else shown(given, unit="batch")):
         with naming_batch("calibrate", index):
             runs = runs_of([graph], batch, is_one_array)
-            for arguments in _shown(runs, "run", progress) if is_one_array else runs:
+            for arguments in shown(runs, unit="run") if is_one_array else runs:
                 yield index, arguments
-
-
-def _shown(items: Iterable[Any], unit: str, progress: bool | None) -> Iterable[Any]:
-    if progress is False:
-        return items
-    from tqdm import tqdm  # slow to import
-
-    # tqdm itself would leave a thread running, and its lock would fix multiprocessing's start
-    # method for the whole process.
-    bar: Any = type("Bar", (tqdm,), {"monitor_interval": 0})
-    bar.set_lock(threading.RLock())
-    when = {} if progress else {"disable": None, "delay": 1, "leave": False}
-    shown: Iterable[Any] = bar(items, "calibrating", unit=unit, miniters=1, **when)
-    return shown
