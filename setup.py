@@ -18,7 +18,8 @@ ONLY_VARIANTS = os.environ.get("XNNQ_VARIANTS", "").split()
 IS_CHECKED = os.environ.get("XNNQ_BOUNDSCHECK") == "1"
 HEADERS = sorted(map(str, KERNELS.glob("simd/*.h")))
 
-FLAGS = ["-O3", "-g0", "-fwrapv", "-fno-strict-aliasing", "-fsigned-char"]
+FLAGS = ["-O1", "-g1"] if IS_CHECKED else ["-O3", "-g0"]
+FLAGS += ["-fwrapv", "-fno-strict-aliasing", "-fsigned-char"]
 # A fused multiply-add rounds once where the reproduced runtimes round twice.
 FLAGS += ["-fno-fast-math", "-ffp-contract=off"]
 DIRECTIVES = {

@@ -1,0 +1,84 @@
+#!/usr/bin/env bash
+# Builds and tests xnnq on other platforms: all of them, or those named. Needs Linux x86-64 with
+# micromamba, and Debian's clang, libomp-dev, qemu-user, gcc-aarch64-linux-gnu and patchelf.
+set -euo pipefail
+source "$(dirname "$0")/scratch_copy.sh"
+python="${PYTHON:-$project/.venv/bin/python}"
+read -ra pytest_options <<<"${PYTEST_OPTIONS:---quiet --numprocesses auto --maxprocesses 4}"
+kernel_tests=(tests/{fixedpoint,kernels,ops,tensor} tests/formats/test_corpus.py)
+
+install_python() {
+    [ -d env ] || micromamba create --quiet --yes --prefix "$PWD/env" --channel conda-forge "$@"
+}
+
+# $1 is Python's version; the rest are further requirements.
+test_on_python() {
+    install_python "python=$1" pip
+    env/bin/python -m pip install --editable ".[test]" "${@:2}"
+    env/bin/xnnq info
+    env/bin/python -m pytest --dist loadfile "${pytest_options[@]}"
+}
+
+# $1 is the variant that must be chosen, $2 selects the tests, and the rest start Python.
+test_emulated() {
+    "${@:3}" -m xnnq info | grep -E "^CPU variant: +$1\$"
+    # Workers would not be emulated, so there is one process.
+    "${@:3}" -m pytest --quiet -m "not huge and not measures_resources" -k "$2" "${kernel_tests[@]}"
+}
+
+on_x86() {
+    cd "$project"
+    unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE  # they would describe the real CPU
+    test_emulated "$2" "$2-1" qemu-x86_64 -cpu "$1,check=off" "$python"
+}
+
+oldest() {
+    enter_copy oldest
+    CC=clang LDSHARED="clang -shared" test_on_python 3.10 "numpy==1.26.*"
+}
+
+newest() {
+    enter_copy newest
+    CC=gcc XNNQ_OPENMP=0 test_on_python 3.13
+}
+
+nehalem() { on_x86 Nehalem baseline; }
+
+haswell() { on_x86 Haswell avx2; }
+
+aarch64() {
+    enter_copy aarch64
+    local version compiler=aarch64-linux-gnu-gcc
+    version="$("$python" -c 'import sys; print(*sys.version_info[:2], sep=".")')"
+    install_python --platform linux-aarch64 --no-pyc "python=$version"
+    "$python" -m pip install --upgrade --target packages --only-binary :all: \
+        --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
+        numpy ml_dtypes tflite flatbuffers safetensors tqdm pytest hypothesis
+    CC=$compiler LDSHARED="$compiler -shared" CFLAGS="-I$PWD/env/include/python$version" \
+        SETUPTOOLS_EXT_SUFFIX=.so build_kernels "$python"
+    PYTHONPATH="$PWD/packages" test_emulated neon_dot "neon_dot-1 or baseline-1" \
+        qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu neoverse-n1 env/bin/python
+}
+
+huge() {
+    cd "$project"
+    "$python" -m pytest --quiet -m huge
+}
+
+wheel() {
+    enter_copy wheel
+    rm -rf dist wheelhouse
+    "$python" -m venv env
+    env/bin/python -m pip install build auditwheel
+    env/bin/python -m build >build.log 2>&1 || { tail -n 40 build.log; exit 1; }
+    env/bin/auditwheel show dist/*.whl
+    env/bin/auditwheel repair dist/*.whl
+    env/bin/python -m pip install --force-reinstall wheelhouse/*.whl
+    env/bin/xnnq demo
+}
+
+[ $# -gt 0 ] || set -- oldest newest nehalem haswell aarch64 huge wheel
+for platform in "$@"; do
+    echo "== $platform"
+    ("$platform")
+done
