@@ -247,9 +247,15 @@ def test_a_run_that_would_not_end():
     large = model.outputs.pop()
     model.window("MAX_POOL_2D", [large], filterHeight=2**31 - 1, filterWidth=2**31 - 1)
     check_refused(model, "operations", "max_workspace")
-    model = Model((4096, 256, 1, 1), np.int8)
-    model.window("CONV_2D", [0, model.ones(1, 1, 2, 1)], dilationWFactor=2**27 + 2**26)
-    check_refused(model, "operations", max_workspace=2**32 + 2**30)
+    model = Model((4096, 1024, 1, 1), np.int8)
+    model.window("CONV_2D", [0, model.ones(1, 1, 2, 1)], dilationWFactor=2**25)
+    check_refused(model, "operations")
+
+
+def test_a_window_that_is_nearly_all_padding():
+    model = Model((1, 2, 2, 1))
+    model.window("CONV_2D", [0, model.ones(1, 2, 2, 1)], dilationHFactor=2**25)
+    check_refused(model, "scratch memory", str(2**28 + 64 * 16), "max_workspace")
 
 
 @pytest.mark.parametrize("option", ["strideH", "dilationHFactor"])

@@ -108,7 +108,9 @@ class Planner:
                     layout.release(self._viewed.get(value, value))
         plan = layout.finish(input_types, output_types)
         _require_room("a workspace", plan.workspace_nbytes, limit)
-        _require_room("scratch memory", plan.program.scratch_nbytes, max(limit, _FREE_NBYTES))
+        _require_room(
+            "scratch memory", plan.program.scratch_nbytes, _most_scratch(stretches, limit)
+        )
         _require_room("a run", work, max(_WORK_PER_BYTE * allowance, _FREE_WORK), "operations")
         return plan
 
@@ -183,10 +185,16 @@ def _output_types(node: Node, inputs: Types, given: dict[Value, Shape]) -> Types
     return outputs
 
 
+def _most_scratch(stretches: Sequence[Stretch], limit: float) -> float:
+    """Far beyond the size of any value, it would hold nothing but an absurd window's padding."""
+    largest = max((type.buffer_nbytes for s in stretches for type in s.inputs), default=0)
+    return max(min(limit / 16 + 64 * largest, limit), _FREE_NBYTES)
+
+
 def _require_room(what: str, amount: int, limit: float, unit: str = "bytes") -> None:
     if amount > limit:
         raise UnsupportedError(
-            f"the graph needs {what} of {amount} {unit}, and the limit is {limit}; "
+            f"the graph needs {what} of {amount} {unit}, and the limit is {limit:.0f}; "
             f"compile(max_workspace=) raises it"
         )
 
