@@ -1,0 +1,22 @@
+import numpy as np
+import pytest
+
+from benchmarks.harness import Contender, Race, check, measure
+
+
+def giving(*values, **options):
+    return Contender(lambda: np.int8(values), **options)
+
+
+def test_a_peer_with_other_results_is_not_timed():
+    check("sum", Race(giving(1, 2), {"near": giving(1, 3, tolerance=1)}))
+    with pytest.raises(AssertionError, match=r"sum: exact is 1\.0 off"):
+        check("sum", Race(giving(1, 2), {"exact": giving(1, 3)}))
+
+
+def test_contenders_take_turns():
+    calls = []
+    ours, peer = (Contender(lambda who=who: calls.append(who)) for who in "ab")
+    _, ratios = measure(Race(ours, {"peer": peer}), rounds=3)
+    assert list(ratios) == ["peer"]
+    assert "".join(calls).count("ab") == 1 + 3  # warming up, then each round
