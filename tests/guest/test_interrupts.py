@@ -14,6 +14,8 @@ import xnnq
 
 from ..support.checks import refused, same
 
+pytestmark = pytest.mark.measures_resources
+
 
 def slow_graph(images):
     """Each image takes some milliseconds, in one step for them all."""
