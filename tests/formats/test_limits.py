@@ -256,6 +256,12 @@ def test_a_window_that_is_nearly_all_padding():
     model = Model((1, 2, 2, 1))
     model.window("CONV_2D", [0, model.ones(1, 2, 2, 1)], dilationHFactor=2**25)
     check_refused(model, "scratch memory", str(2**28 + 64 * 16), "max_workspace")
+    model = Model((1, 2, 2, 2), np.int8)  # whose kernel keeps only one padded line at a time
+    options = {"dilationHFactor": 2**18, "dilationWFactor": 2**18, "strideH": 1, "strideW": 2**18}
+    model.apply(
+        "DEPTHWISE_CONV_2D", [0, model.ones(1, 2, 2, 2)], "DepthwiseConv2DOptions", **options
+    )
+    check_refused(model, "scratch memory", "max_workspace")
 
 
 @pytest.mark.parametrize("option", ["strideH", "dilationHFactor"])
@@ -264,7 +270,8 @@ def test_a_step_that_is_never_taken_may_pass_64_bits(option):
     model.window(
         "CONV_2D", [0, model.ones(1, 1, 2, 4)], dilationWFactor=largest, **{option: largest}
     )
-    check_refused(model, "scratch memory", "max_workspace")
+    runtime = xnnq.load(model.bytes()).compile(max_workspace=2**50)
+    assert runtime.workspace_nbytes == 0
 
 
 def test_a_transposed_convolution_with_a_phase_for_each_tap():

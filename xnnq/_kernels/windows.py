@@ -27,6 +27,11 @@ class Axis(NamedTuple):
     def span(self) -> int:
         return (self.taps - 1) * self.dilation + 1
 
+    @property
+    def padded(self) -> int:
+        """The length with all the padding that windows read."""
+        return max(self.before + self.length, (self.outputs - 1) * self.stride + self.span)
+
 
 class Windows(NamedTuple):
     images: int

@@ -135,6 +135,7 @@ class Planner:
     ) -> int:
         """Checks the memory of values and tables before any lowering has allocated for them."""
         returned, work, table_nbytes = set(self._outputs), 0, 0
+        most_scratch = _most_scratch(stretches, limit)
         for node, inputs, outputs, _ in filterfalse(self._is_idle, stretches):
             with naming_node(node.name):
                 for value, type in zip(node.outputs, outputs, strict=True):
@@ -145,6 +146,7 @@ class Planner:
                 cost = node.operator.cost(inputs, outputs)
                 table_nbytes += cost.table_nbytes
                 _require_room("tables", table_nbytes, max(limit, _FREE_NBYTES))
+                _require_room("scratch memory", cost.padding_nbytes, most_scratch)
             work += cost.work + sum(type.buffer_nbytes for type in (*inputs, *outputs))
         # A constant is held already, so its first copy is free, and any others count.
         held = sum(v.type.buffer_nbytes for v in returned if constant_data(v) is not None)

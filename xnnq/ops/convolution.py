@@ -34,6 +34,8 @@ from .products import Filters, Multiply
 from .reshaping import Pad
 from .weighted import SIGNED_WEIGHTS, Weighted, has_int64_bias, packed_size, weight_codes
 
+_WORK_OF_A_BYTE = 16  # copying one takes about as long as this many multiplications
+
 
 @dataclass(frozen=True)
 class Conv2d(Weighted):
@@ -114,11 +116,13 @@ class Conv2d(Weighted):
     def cost(self, inputs: Types, outputs: Types) -> Cost:
         x, weights = inputs[0].shape, inputs[1].shape
         down, across = self.axis(0, x, weights), self.axis(1, x, weights)
-        padded = x[0] * (down.length + down.span) * (across.length + across.span) * x[3]
-        if not isinstance(self.padding, str):
-            padded += x[0] * down.outputs * down.stride * across.outputs * across.stride * x[3]
+        # A depth multiplier repeats x's channels before they are padded.
+        channels = x[3] if self.channel_axis == 0 else weights[3]
+        pixel = channels * inputs[0].storage.itemsize
+        padding = down.span * across.padded - min(down.span, down.length) * across.length
         work = self.operations(inputs, outputs) * -(-WIDEST_PANEL // outputs[0].shape[3])
-        return Cost(work + padded, table_nbytes(down, across))
+        work += _WORK_OF_A_BYTE * x[0] * down.padded * across.padded * pixel
+        return Cost(work, table_nbytes(down, across), padding * pixel)
 
     def create(self, inputs: Sequence[Operand], outputs: Types, rules: Rules) -> Lowering:
         codes, zero_point = weight_codes(inputs[0].type, inputs[1])
