@@ -68,6 +68,11 @@ def test_a_zero_point_that_cannot_be_hashed():
         xnnq.TensorType("qint8", (), 1.0, {})
 
 
+def test_an_index_beyond_int64():
+    with refused("index"):
+        xnnq.quantize(np.ones((2, 2)))[[0], np.uint64(2**63)]
+
+
 def test_an_empty_tensor_must_fit_numpy_in_any_dtype():
     with refused(str(2**62), "2**59"):
         xnnq.TensorType("qint8", (0, 2**62), 1.0)

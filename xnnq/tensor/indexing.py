@@ -91,7 +91,7 @@ def select(codes: Array, type: TensorType, index: Any) -> tuple[Array, TensorTyp
     if not is_basic(index):
         try:
             selected = np.array(codes[index])
-        except (IndexError, TypeError, ValueError) as error:
+        except (IndexError, TypeError, ValueError, OverflowError) as error:
             raise BadIndexError(f"{_OP}: {error}") from error
         return selected, _gathered_type(type, index, selected.shape)
     result, moves = _planned(type, parse_index(index, codes.ndim))
