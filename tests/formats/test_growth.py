@@ -18,6 +18,7 @@ def measure(rounds):
         target = ("tflite", "tflite_micro", "xnnpack")[k % 3]
         xnnq.load(sys.argv[1]).compile(target).run(np.ones((1, 8, 8, 3), np.int8))
     gc.collect()
+    sys._clear_type_cache()  # which keeps a few thousand of the names that getattr was given
     with open("/proc/self/statm") as file:
         print(file.read().split()[1], sys.getallocatedblocks())
 

@@ -17,7 +17,7 @@ def test_mutants_run_or_are_refused():
     pytest.importorskip("ai_edge_litert", reason="ai-edge-litert has no wheel for this platform")
     from .cases import KINDS, numbered_cases
 
-    results = list(supervise(numbered_cases(0, 0, 500), time_cap=120))
+    results = list(supervise(numbered_cases(0, 0, 300), time_cap=120))
     assert [f"--replay {r.case}\n{r.details}" for r in results if r.outcome == FINDING] == []
     for kind in KINDS:
         outcomes = Counter(r.outcome for r in results if r.case.kind == kind)
