@@ -23,7 +23,8 @@ def measure(rounds):
         print(file.read().split()[1], sys.getallocatedblocks())
 
 measure(150)
-measure(1000)
+for _ in range(5):
+    measure(200)
 """
 
 
@@ -39,6 +40,9 @@ def test_a_thousand_rounds_do_not_grow_the_process(tmp_path):
     output = subprocess.check_output(
         [sys.executable, "-c", _PROGRAM, path], env={**os.environ, "ASAN_OPTIONS": options}
     )
-    pages, blocks, later_pages, later_blocks = map(int, output.split())
-    assert (later_pages - pages) * os.sysconf("SC_PAGE_SIZE") < 2**19  # half a kilobyte a round
-    assert later_blocks - blocks < 500  # less than one Python object a round
+    pages, blocks = np.diff(np.array(output.split(), int).reshape(6, 2), axis=0).T
+    # A leak shows in every stretch. One alone may also hold a table that Python has resized.
+    growth = np.sort(pages) * os.sysconf("SC_PAGE_SIZE")
+    assert growth[:-1].sum() < 400 * 1024  # half a kilobyte a round
+    assert growth[-1] < 2**21
+    assert blocks.sum() < 100  # of Python objects
