@@ -241,7 +241,7 @@ cdef class Product(WindowProduct):
         self.terms_offset = (nbytes + ALIGNMENT) * READ_SIZE
         self.padded_offset = self.terms_offset + round_up(8 * self.band_rows, ALIGNMENT)
         self.scratch_nbytes = self.padded_offset + nbytes
-        self.nanoseconds = self.rows * (0.012 * self.depth + 0.2) * channels
+        self.nanoseconds = self.rows * (0.3 * self.depth / (LANES * DOT_DEPTH) + 0.2) * channels
 
     cdef void prepare(
         self, const char* x, Py_ssize_t row, Py_ssize_t rows, char* scratch

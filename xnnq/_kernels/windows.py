@@ -9,6 +9,7 @@ from ..errors import UnsupportedError
 
 _BAND_NBYTES = 128 * 1024
 _MOST_BAND_ROWS = 288
+_ROWS_TO_SHARE, _NBYTES_TO_SHARE = 160, 48 * 1024
 _TILE_ROWS = 6
 _MAX_BAND_NBYTES = 2**40  # far beyond any workspace, and safe to compute with
 
@@ -129,6 +130,8 @@ def _band(
     y, line_rows = windows.y, image["out_line_rows"]
     most = _most_lines(y, line_rows, _BAND_NBYTES // max(pitch * y.stride, 1))
     bands = max(-(-y.outputs // most), 1)
+    if y.outputs * line_rows >= _ROWS_TO_SHARE and y.length * pitch >= _NBYTES_TO_SHARE:
+        bands += bands % 2  # or one of two threads would have a whole band more
     out_lines = max(-(-y.outputs // bands), 1)
     if line_rows == 1 and bands > 1:
         out_lines += -out_lines % _TILE_ROWS
