@@ -17,7 +17,7 @@ from ..tensor import DType, TensorType
 from ..tensor.choosing import choose_parameters
 from ..tensor.dtypes import FLOATS
 from .base import Call, Input, Lowering, Operand, Operator, Output, Temporary, Types, require_dtype
-from .binary_rules import Number, Term, number_term, quantized_kernel, result_range
+from .binary_rules import EXTREMES, Number, Term, number_term, quantized_kernel, result_range
 from .output import OutputOptions
 from .rescaling import fixed_point
 from .shortcuts import Kernel
@@ -44,7 +44,6 @@ TFLITE_NAMES = {
     "squared_difference": "SQUARED_DIFFERENCE",
     "prelu": "PRELU",
 }
-_EXTREMES = ("maximum", "minimum")
 _UNBOUNDED = ("divide", "pow")
 
 
@@ -63,7 +62,7 @@ class Binary(Operator):
 
     @property
     def shares_parameters(self) -> bool:
-        return self.function in _EXTREMES
+        return self.function in EXTREMES
 
     def validate(self, inputs: Sequence[Operand]) -> None:
         op, a, b = self.function, inputs[0].type, inputs[-1].type
@@ -75,7 +74,7 @@ class Binary(Operator):
         require_dtype(op, "the dtype", a, *DTYPES[op])
         if (
             a.dtype == DType.qint16
-            and op not in _EXTREMES
+            and op not in EXTREMES
             and (a.zero_point or (b.zero_point and not has_byte_slopes) or self.output.zero_point)
         ):
             zero_points = a.zero_point, b.zero_point, self.output.zero_point or 0
@@ -90,7 +89,7 @@ class Binary(Operator):
 
     def infer(self, inputs: Types) -> Types:
         output, dtype = self.output, inputs[0].dtype
-        if dtype == DType.qint16 and output.scale is None and self.function in _EXTREMES:
+        if dtype == DType.qint16 and output.scale is None and self.function in EXTREMES:
             widest = max(inputs, key=lambda type: type.scale)
             number = abs(self.number.value) / 32767 if self.number else 0
             output = output.with_parameters(max(float(widest.scale), number), widest.zero_point)

@@ -26,7 +26,7 @@ from .rescaling import fixed_point, require_ratio
 from .shortcuts import Kernel, with_product_shortcut, with_shortcut
 
 _SUMS = ("add", "subtract")
-_EXTREMES = ("maximum", "minimum")
+EXTREMES = ("maximum", "minimum")
 _COSTLY = ("modulus", "atan2", "pow")
 _SMALLEST_FOR_A_TABLE = 2**17
 
@@ -95,7 +95,7 @@ def quantized_kernel(
     function: str, a: Term, b: Term, y: TensorType, bounds: tuple[float, float], rules: Rules
 ) -> tuple[list[Input | Array], Kernel]:
     """The kernel, and its two inputs in the order that it takes them."""
-    if function in _EXTREMES:
+    if function in EXTREMES:
         sides = (a.scale, a.zero_point), (b.scale, b.zero_point)
         if y.dtype == DType.qint16 or sides == ((y.scale, y.zero_point),) * 2:
             return _extreme(function, a, b, y, bounds, rules)
