@@ -1,4 +1,8 @@
+import os
 from functools import cache
+
+# Tests ask for more threads than there may be cores, and a thread that spins then holds one up.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 import hypothesis
 import numpy as np
