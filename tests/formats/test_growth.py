@@ -22,7 +22,7 @@ def measure(rounds):
     with open("/proc/self/statm") as file:
         print(file.read().split()[1], sys.getallocatedblocks())
 
-measure(150)
+measure(1100 if sys.version_info < (3, 11) else 150)  # 3.10 makes a cache at a 1,024th call
 for _ in range(5):
     measure(200)
 """
