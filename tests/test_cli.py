@@ -1,6 +1,5 @@
 import json
 import re
-import re
 import subprocess
 import sys
 from pathlib import Path

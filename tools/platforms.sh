@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds and tests xnnq on other platforms: all of them, or those named. Needs Linux x86-64 with
-# micromamba, and Debian's clang, libomp-dev, qemu-user, gcc-aarch64-linux-gnu and patchelf.
+# micromamba, and Debian's clang, libomp-dev, qemu-user and gcc-aarch64-linux-gnu.
 set -euo pipefail
 source "$(dirname "$0")/scratch_copy.sh"
 python="${PYTHON:-$project/.venv/bin/python}"
@@ -68,11 +68,11 @@ huge() {
 wheel() {
     enter_copy wheel
     rm -rf dist wheelhouse
-    "$python" -m venv env
+    install_python python=3.11 pip patchelf  # Debian's patchelf is too old
     env/bin/python -m pip install build auditwheel
     env/bin/python -m build >build.log 2>&1 || { tail -n 40 build.log; exit 1; }
     env/bin/auditwheel show dist/*.whl
-    env/bin/auditwheel repair dist/*.whl
+    PATH="$PWD/env/bin:$PATH" auditwheel repair dist/*.whl
     env/bin/python -m pip install --force-reinstall wheelhouse/*.whl
     env/bin/xnnq demo
 }
