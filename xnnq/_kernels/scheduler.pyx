@@ -22,6 +22,7 @@ NANOSECONDS_PER_THREAD = 15000.0
 cdef enum:
     CONSTANT = -1  # in place of a buffer's index; the offset is then an address
     # By the steps' own estimates, which may be ten times too low.
+    BUSY_NANOSECONDS = 1_000_000
     LONG_NANOSECONDS = 5_000_000  # a longer program can be interrupted
     SLICE_NANOSECONDS = 20_000_000  # between slices of this much work for each thread
     FEWEST_TILES = 12  # in a thread's slice; an LSTM is slower on fewer rows
@@ -143,6 +144,7 @@ cdef class Program:
             raise MemoryError
         for step, places in calls:
             self.append(step, tuple(places))
+        share_out(self)
 
     def __dealloc__(self):
         PyMem_Free(self.instructions)
@@ -169,10 +171,6 @@ cdef class Program:
             instruction.offset[k] = offset
         instruction.step = <PyObject*>step
         instruction.operands = len(places)
-        instruction.most_threads = <int>max(
-            1.0, min(step.nanoseconds / <double>NANOSECONDS_PER_THREAD, <double>step.tiles, 4096.0)
-        )
-        self.most_threads = max(self.most_threads, instruction.most_threads)
         self.scratch_nbytes = max(self.scratch_nbytes, round_up(step.scratch_nbytes, ALIGNMENT))
         self.nanoseconds += step.nanoseconds + 20
         self.kept_alive.append((step, places))
@@ -265,6 +263,21 @@ cdef class Program:
                 seconds[index] += end - start
                 start = end
         return -1
+
+
+cdef share_out(Program program):
+    # In a busy program the threads are awake already, so smaller steps are worth spreading.
+    cdef double least = NANOSECONDS_PER_THREAD
+    cdef Py_ssize_t index
+    cdef Step step
+    cdef int threads
+    if program.nanoseconds > BUSY_NANOSECONDS:
+        least /= 2
+    for index in range(program.length):
+        step = <Step>program.instructions[index].step
+        threads = <int>max(1.0, min(step.nanoseconds / least, <double>step.tiles, 4096.0))
+        program.instructions[index].most_threads = threads
+        program.most_threads = max(program.most_threads, threads)
 
 
 cdef Py_ssize_t execute_watched(
