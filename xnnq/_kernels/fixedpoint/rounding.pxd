@@ -4,12 +4,11 @@ from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t, int64_t
 
 from ..engine.codes cimport DOUBLE, FLOAT32, FLOAT64, SINGLE, Rule
 from ..simd.vector cimport (
-    as_shorts, equal_i16, equal_i32, even_lanes_unsigned, greater_i32, high_f32_to_f64, high_to_f64,
-    high_words, low_f32_to_f64, low_to_f64, max_f32, max_f64, max_i32, max_i64, min_f32, min_f64,
-    min_i32, min_i64, multiply_even, multiply_odd, multiply_pairs, multiply_q15, narrow_f64,
-    odd_lanes_unsigned, round_even, select_i32, splat_f32, splat_f64, splat_i16, splat_i32,
-    splat_i64, to_f32, truncate_f32, truncate_f64, vf32, vf64, vi16, vi32, vi64, with_sign_f32,
-    with_sign_f64,
+    as_shorts, equal_i16, equal_i32, even_lanes_unsigned, greater_i32, high_to_f64, high_words,
+    low_to_f64, max_f32, max_f64, max_i32, max_i64, min_f32, min_f64, min_i32, min_i64,
+    multiply_even, multiply_odd, multiply_pairs, multiply_q15, odd_lanes_unsigned, round_even,
+    select_i32, splat_f32, splat_f64, splat_i16, splat_i32, splat_i64, to_f32, truncate_f32,
+    truncate_f64, vf32, vf64, vi16, vi32, vi64, with_sign_f32, with_sign_f64,
 )
 
 
@@ -141,15 +140,6 @@ cdef inline vi32 rescale_half(vi32 twice, vi32 factor) noexcept nogil:
     # multiplied by factor / 2**15, ties up, where 0 <= factor < 2**15.
     cdef vi32 rounded = (clamp(twice, -65536, 65534) + splat_i32(1)) >> 1
     return (multiply_pairs(as_shorts(rounded), as_shorts(factor)) + splat_i32(1 << 14)) >> 15
-
-
-cdef inline vf32 fused_multiply_add(vf32 a, vf32 b, vf32 c) noexcept nogil:
-    # a * b + c without rounding the product, on any CPU. float64 holds the product, and the sum
-    # too unless its terms differ widely in size. Even then only 1 in 2**29 rounds otherwise.
-    return narrow_f64(
-        low_f32_to_f64(a) * low_f32_to_f64(b) + low_f32_to_f64(c),
-        high_f32_to_f64(a) * high_f32_to_f64(b) + high_f32_to_f64(c),
-    )
 
 
 cdef inline vi32 rescale_float32(vi32 x, vf32 scale, int32_t low, int32_t high) noexcept nogil:

@@ -4,8 +4,8 @@ from libc.string cimport memcpy
 
 from ..engine.codes cimport INT16, INT32, INT8, UINT8, Storage
 from ..engine.scheduler cimport Step
-from ..fixedpoint.rounding cimport fused_multiply_add
 from ..simd.blocks cimport load_codes, store_block
+from ..simd.fused cimport fused
 from ..simd.lanes cimport lane_storage, load_before, size_of, store_some
 from ..simd.vector cimport (
     BLOCK, LANES, bits_of, float_with_bits, splat_f32, splat_i32, to_f32, truncate_f32, vf32, vi32,
@@ -127,7 +127,7 @@ cdef inline vi32 blend_fused(
         corner = corner if joins_weights else corner // 2 + corner % 2 * 2
         value = to_f32(corners[corner]) * splat_f32(1 if joins_weights else ys[corner // 2])
         weight = splat_f32(ys[corner // 2] * xs[corner % 2] if joins_weights else xs[corner % 2])
-        y = fused_multiply_add(value, weight, y)
+        y = fused(value, weight, y)
     return truncate_f32(y + splat_f32(0.5))
 
 

@@ -6,9 +6,10 @@ from ..engine.codes cimport INT16, INT32, INT8, UINT8, Rule, Storage, rule_named
 from ..engine.elementwise cimport Elementwise
 from ..engine.loops cimport Loops
 from ..engine.scheduler cimport Step
-from ..fixedpoint.rounding cimport fused_multiply_add, rescale_fixed, round_nearest
+from ..fixedpoint.rounding cimport rescale_fixed, round_nearest
 from ..simd.blocks cimport load_codes, prefetch_block, store_block
 from ..simd.floats cimport FP32, Format, format_named, load_floats
+from ..simd.fused cimport fused
 from ..simd.vector cimport (
     BLOCK, LANES, any_least_i16, any_nan, any_nonzero, bits_of, clamp_i8, is_nan, load_f32, max_f32,
     max_i32, min_f32, min_i32, multiply_add, narrow_pair, narrow_pairs, round_or_flag,
@@ -353,7 +354,7 @@ cdef class DequantizeFused(Elementwise):
         cdef vf32 x
         while i < count:
             x = to_f32(load_codes(codes, i, storage))
-            store_f32(floats + i, fused_multiply_add(x, scale, offset))
+            store_f32(floats + i, fused(x, scale, offset))
             i += LANES
         return False
 

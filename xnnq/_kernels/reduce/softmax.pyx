@@ -11,12 +11,12 @@ from ..engine.codes cimport DOUBLE, INT32, Storage
 from ..engine.scheduler cimport Step, round_up
 from ..fixedpoint.roots cimport inverse_square_root, leading_zeros
 from ..fixedpoint.rounding cimport (
-    clamp, doubling_high_mul, fused_multiply_add, rescale_fixed, round_away, rounding_half_sum,
-    rounding_shift_right, saturating_shift_left,
+    clamp, doubling_high_mul, rescale_fixed, round_away, rounding_half_sum, rounding_shift_right,
+    saturating_shift_left,
 )
 from ..libm cimport logf
 from ..simd.blocks cimport sum_lanes
-from ..simd.fused cimport fused_scalar
+from ..simd.fused cimport fused, fused_scalar
 from ..simd.lanes cimport first_lanes, lane_storage, load_before, size_of, store_some
 from ..simd.vector cimport (
     LANES, bits_of, float_with_bits, gather_i32, load_f32, load_i32, max_f32, max_i32, min_f32,
@@ -306,7 +306,7 @@ cdef class LogSoftmax(Softmax):
         while i < self.depth:
             result = to_f32(load_i32(work + i))
             if self.division == FUSED_FLOAT_TABLE:
-                result = fused_multiply_add(result, splat_f32(self.factor), splat_f32(-total))
+                result = fused(result, splat_f32(self.factor), splat_f32(-total))
             else:
                 result = result * splat_f32(self.factor) - splat_f32(total)
             result = min_f32(max_f32(result * splat_f32(16), splat_f32(-512)), splat_f32(512))

@@ -1,9 +1,20 @@
 """A multiply-add that rounds once on every CPU, for rules that a runtime computes so."""
 from .vector cimport (
-    LANES, VECTOR_BYTES, bits_of_f64, double_with_bits, greater_f64, high_f32_to_f64,
-    low_f32_to_f64, multiply_add, narrow_f64, splat_f32, splat_f64, splat_i64, store_f32, vf32,
-    vf64, vi64,
+    LANES, bits_of_f64, double_with_bits, greater_f64, high_f32_to_f64, low_f32_to_f64,
+    multiply_add, narrow_f64, splat_f32, splat_f64, splat_i64, store_f32, vf32, vf64, vi64,
 )
+
+
+cdef extern from *:
+    """
+    #if VECTOR_BYTES > 16 || defined(XNNQ_VARIANT_neon_dot)
+    #define HAS_FMA 1
+    #else
+    #define HAS_FMA 0
+    #endif
+    """
+    enum:
+        HAS_FMA
 
 
 cdef inline vf64 sum_to_odd(vf64 a, vf64 b) noexcept nogil:
@@ -17,8 +28,8 @@ cdef inline vf64 sum_to_odd(vf64 a, vf64 b) noexcept nogil:
 
 
 cdef inline vf32 fused(vf32 a, vf32 b, vf32 c) noexcept nogil:
-    # a * b + c. Every CPU with wide vectors has the instruction, and float64 holds any product.
-    if VECTOR_BYTES > 16:
+    # a * b + c. Where the instruction is missing, float64 holds any product.
+    if HAS_FMA:
         return multiply_add(c, a, b)
     return narrow_f64(
         sum_to_odd(low_f32_to_f64(a) * low_f32_to_f64(b), low_f32_to_f64(c)),
