@@ -144,3 +144,12 @@ def test_compile_does_not_run_a_loop_on_constants():
     graph = xnnq.Graph()
     graph.output("y", xnnq.while_loop(lambda x: True, xnnq.relu, [graph.constant([1.0])])[0])
     assert seconds_to_stop(graph.compile().run) < 1
+
+
+def test_a_run_that_waits_for_its_turn_stops():
+    graph = xnnq.Graph()
+    graph.output("y", xnnq.relu(graph.input("x", (1, 1))))
+    runtime = graph.compile()
+    with runtime._lock:  # as another thread's run would hold it
+        assert seconds_to_stop(lambda: runtime.run(ones(1))) < 1
+    same(runtime.run(ones(1))["y"], ones(1))

@@ -44,3 +44,48 @@ def test_the_cache_is_bounded(monkeypatch):
     for step in range(20):
         xnnq.fully_connected(x, np.full((1000, 1), step, np.float32))
     assert 0 < sum(entry.nbytes for entry in eager._cache.values()) <= 50_000
+
+
+UNARY_CALLS = [
+    xnnq.exp,
+    lambda x: xnnq.exp(x, activation="relu6"),
+    xnnq.abs,
+    xnnq.tanh,
+    lambda x: xnnq.tanh(x, activation="relu"),
+    xnnq.gelu,
+    lambda x: xnnq.gelu(x, True),
+    lambda x: xnnq.leaky_relu(x, 0.5),
+    lambda x: xnnq.leaky_relu(x, 0.25),
+    lambda x: xnnq.clip(x, -1, 1),
+    lambda x: xnnq.clip(x, -1, None),
+    xnnq.softmax,
+    lambda x: xnnq.softmax(x, beta=2.0),
+    lambda x: xnnq.pad(x, [(1, 2)]),
+    lambda x: xnnq.pad(x, [(2, 1)]),
+    lambda x: xnnq.pad(x, [(1, 2)], constant_values=1.0),
+    lambda x: xnnq.pad(x, [(1, 2)], mode="reflect"),
+    lambda x: xnnq.subtract(x, 2.0),
+    lambda x: xnnq.subtract(2.0, x),
+]
+
+
+def test_a_repeated_call_is_told_apart_by_every_option():
+    x, firsts = np.float32([-2, -0.5, 1, 3]), []
+    for call in UNARY_CALLS:
+        eager._cache.clear()
+        firsts.append(call(x))
+    for _ in range(2):
+        for call, first in zip(UNARY_CALLS, firsts, strict=True):
+            same(call(x), first)
+
+
+def test_a_repeated_call_takes_arrays_of_any_layout():
+    x = np.arange(6, dtype=np.float32).reshape(2, 3)
+    unaligned = np.frombuffer(bytes(1) + x.tobytes(), np.float32, offset=1).reshape(2, 3)
+    for given in x, x, np.asfortranarray(x), x[::-1].copy()[::-1], unaligned:
+        same(xnnq.negative(given), -x)
+    same(xnnq.negative(x, out=np.empty((3, 2), np.float32).T), -x)
+    with refused("(3, 2)", "(2, 3)"):
+        xnnq.negative(x, out=np.empty((3, 2), np.float32))
+    expected = -x
+    same(xnnq.negative(x, out=x), expected)

@@ -13,6 +13,7 @@ from ..ops.math.reduction import Mean
 from ..ops.nn.activation import Clip, Gelu, HardSwish, LeakyRelu, Relu, Relu6, Sigmoid, Tanh, Unary
 from ..ops.nn.softmax import Softmax
 from ..ops.output import UNBOUNDED, Activation, OutputOptions, output_options
+from ..runtime.eager import RawCall, replay
 from ..targets import TargetLike
 from .dispatch import TensorLike, apply_to_one, as_argument
 from .options import as_axes, as_flag, as_real
@@ -61,8 +62,11 @@ def _define(
         out: Array | None = None,
         name: str | None = None,
     ) -> Any:
+        call = (op, scale, zero_point, activation, target), (x,)
+        if results := replay(*call, out):
+            return results[0]
         operator = kind(output_options(op, scale, zero_point, bounds))
-        return activated(operator, x, activation, target, out, name)
+        return activated(operator, x, activation, target, out, name, call)
 
     function.__name__ = function.__qualname__ = op
     function.__doc__ = (
@@ -112,9 +116,13 @@ def clip(
     >>> xnnq.clip([-3.0, 0.5, 3.0], -1, 1).tolist()
     [-1.0, 0.5, 1.0]
     """
+    op = "clip"
+    call = (op, low, high, scale, zero_point, target), (x,)
+    if results := replay(*call, out):
+        return results[0]
     bounds = -math.inf if low is None else low, math.inf if high is None else high
-    operator = Clip(output_options("clip", scale, zero_point, bounds))
-    return activated(operator, x, None, target, out, name)
+    operator = Clip(output_options(op, scale, zero_point, bounds))
+    return activated(operator, x, None, target, out, name, call)
 
 
 @one_tensor
@@ -135,8 +143,11 @@ def leaky_relu(
     [-0.5, 3.0]
     """
     op = "leaky_relu"
+    call = (op, alpha, scale, zero_point, activation, target), (x,)
+    if results := replay(*call, out):
+        return results[0]
     operator = LeakyRelu(output_options(op, scale, zero_point, None), as_real(op, "alpha", alpha))
-    return activated(operator, x, activation, target, out, name)
+    return activated(operator, x, activation, target, out, name, call)
 
 
 @one_tensor
@@ -159,12 +170,15 @@ def gelu(
     [0.0, 0.0, 30.0]
     """
     op = "gelu"
+    call = (op, approximate, scale, zero_point, activation, target), (x,)
+    if results := replay(*call, out):
+        return results[0]
     if not isinstance(approximate, bool | np.bool_):  # PyTorch's "none" would count as true
         raise InvalidParameterError(
             f"{op}: approximate is {approximate!r}, and must be True or False"
         )
     operator = Gelu(output_options(op, scale, zero_point, None), bool(approximate))
-    return activated(operator, x, activation, target, out, name)
+    return activated(operator, x, activation, target, out, name, call)
 
 
 @one_tensor
@@ -187,8 +201,11 @@ def softmax(
     [0.5, 0.5]
     """
     op = "softmax"
+    call = (op, beta, scale, zero_point, activation, target), (x,)
+    if results := replay(*call, out):
+        return results[0]
     operator = Softmax(output_options(op, scale, zero_point, None), as_real(op, "beta", beta))
-    return activated(operator, x, activation, target, out, name)
+    return activated(operator, x, activation, target, out, name, call)
 
 
 @one_tensor
@@ -224,6 +241,7 @@ def activated(
     target: TargetLike,
     out: Array | None,
     name: str | None,
+    call: RawCall | None = None,
 ) -> Any:
     """No runtime fuses an activation into these operators, so it is a `clip` of its own."""
     bounds = output_options(operator.name, None, None, activation).bounds
@@ -231,5 +249,5 @@ def activated(
         x = apply_to_one(
             operator, x, target, out if isinstance(x, Value) else None, None, is_real=True
         )
-        operator = Clip(OutputOptions(bounds=bounds))
-    return apply_to_one(operator, x, target, out, name, is_real=True)
+        operator, call = Clip(OutputOptions(bounds=bounds)), None
+    return apply_to_one(operator, x, target, out, name, is_real=True, call=call)

@@ -97,13 +97,15 @@ def _define(op: str, summary: str) -> BinaryFunction:
         out: Array | None = None,
         name: str | None = None,
     ) -> Any:
-        side = _number_side(a, b) if isinstance(a, _NUMBER) or isinstance(b, _NUMBER) else None
         options: tuple[Any, ...] = (op, scale, zero_point, activation, target)
         tensors: tuple[Any, ...] = (a, b)
-        if side is not None:
-            options, tensors = (*options, side, tensors[side]), (tensors[1 - side],)
         if results := replay(options, tensors, out):
             return results[0]
+        side = _number_side(a, b) if isinstance(a, _NUMBER) or isinstance(b, _NUMBER) else None
+        if side is not None:
+            options, tensors = (*options, side, tensors[side]), (tensors[1 - side],)
+            if results := replay(options, tensors, out):
+                return results[0]
         output = output_options(op, scale, zero_point, activation)
         operator = Binary(op, output, None if side is None else _number(op, side, (a, b)[side]))
         arguments = _arguments(op, a, b, side)

@@ -106,7 +106,8 @@ def apply_to_one(
     out: Array | None,
     name: str | None,
     is_real: bool = False,
+    call: RawCall | None = None,
 ) -> Any:
     """With `is_real`, a list of integers is taken as floats."""
     source = as_floats(operator.name, "x", x) if is_real and is_untyped(x) else x
-    return apply(operator, [as_argument(operator.name, "x", source)], target, out, name)[0]
+    return apply(operator, [as_argument(operator.name, "x", source)], target, out, name, call)[0]

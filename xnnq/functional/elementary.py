@@ -9,6 +9,7 @@ from ..graph import Value
 from ..ops.math import elementary as ops
 from ..ops.nn.normalizing import L2Normalize, LayerNorm, LogSoftmax
 from ..ops.output import Activation, OutputOptions, output_options
+from ..runtime.eager import replay
 from ..targets import TargetLike
 from .activation import UnaryFunction, activated
 from .dispatch import TensorLike, apply, apply_to_one, as_argument, is_untyped
@@ -50,9 +51,12 @@ def _define(kind: type[ops.Elementary], summary: str, argument: str, result: str
         out: Array | None = None,
         name: str | None = None,
     ) -> Any:
+        call = (op, scale, zero_point, activation, target), (x,)
+        if results := replay(*call, out):
+            return results[0]
         operator = kind(output_options(op, scale, zero_point, None))
         source = as_argument(op, "x", x) if kind.on_integers else x  # or else a list is of floats
-        return activated(operator, source, activation, target, out, name)
+        return activated(operator, source, activation, target, out, name, call)
 
     function.__name__ = function.__qualname__ = op
     function.__doc__ = (

@@ -16,7 +16,7 @@ from ..ops.movement.reshaping import ExpandDims, MirrorPad, Pad, Reshape, Squeez
 from ..ops.movement.shape import ShapeOf
 from ..ops.movement.slicing import Slice, Split
 from ..ops.output import output_options
-from ..runtime.eager import replay
+from ..runtime.eager import RawCall, replay
 from ..targets import TargetLike
 from ..tensor import DType, QTensor, Tensor, as_tensor, type_of
 from ..tensor.dtypes import INTEGERS, NARROW_INTEGERS, as_dtype
@@ -256,11 +256,16 @@ def as_lengths(op: str, name: str, lengths: object) -> tuple[int, ...] | Value:
 
 
 def apply_with_lengths(
-    make: Callable[[Any], Operator], x: object, lengths: object, out: Array | None, name: str | None
+    make: Callable[[Any], Operator],
+    x: object,
+    lengths: object,
+    out: Array | None,
+    name: str | None,
+    call: RawCall | None = None,
 ) -> Any:
     """Lengths that are a Value become the operator's second input."""
     if not isinstance(lengths, Value):
-        return apply_to_one(make(lengths), x, None, out, name)
+        return apply_to_one(make(lengths), x, None, out, name, call=call)
     operator = make(())
     return apply(operator, [as_argument(operator.name, "x", x), lengths], None, out, name)[0]
 
@@ -333,6 +338,9 @@ def pad(
     [3, 2, 1, 2, 3, 2]
     """
     op = "pad"
+    call = (op, widths, mode, constant_values), (x,)
+    if results := replay(*call, out):
+        return results[0]
     rank = len(as_argument(op, "x", x).shape)
     pairs = widths if isinstance(widths, Value) else as_widths(op, "widths", widths, rank)
     value = as_real(op, "constant_values", constant_values, is_finite=False)
@@ -341,12 +349,14 @@ def pad(
             f"{op}: mode is {mode!r}, and must be 'constant', 'reflect' or 'symmetric'"
         )
     if mode == "constant":
-        return apply_with_lengths(lambda own: Pad(own, value), x, pairs, out, name)
+        return apply_with_lengths(lambda own: Pad(own, value), x, pairs, out, name, call)
     if value:
         raise InvalidParameterError(
             f"{op}: constant_values is {value}, and must be left out with the mode {mode!r}"
         )
-    return apply_with_lengths(lambda own: MirrorPad(own, mode == "symmetric"), x, pairs, out, name)
+    return apply_with_lengths(
+        lambda own: MirrorPad(own, mode == "symmetric"), x, pairs, out, name, call
+    )
 
 
 @splitting

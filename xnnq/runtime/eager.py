@@ -1,14 +1,14 @@
 """Runs one operator at once, as a graph of one node, and remembers the plan."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .. import _kernels
 from .._kernels.engine.float_control import StandardFloats
-from .._kernels.engine.launcher import Launcher, call_key
-from .._support.arrays import Array, aligned_empty, deliver, destination
+from .._kernels.engine.launcher import Calls, Entry
+from .._support.arrays import Array, deliver, destination
 from .._support.errors import InvalidParameterError
 from ..graph.values import Node, Value, operands_of
 from ..ops.base import Operator
@@ -19,32 +19,15 @@ from .planner import Planner
 MAX_PLANS = 512
 MAX_CACHED_NBYTES = 512 * 2**20
 
-_NO_STATE: list[Array] = []
-_NO_WORKSPACE = [np.empty(0, np.uint8)]
-
 # A call as its user made it: the function's name and options, and the tensors.
 RawCall = tuple[tuple[Any, ...], tuple[Any, ...]]
 
 
-class _Entry(NamedTuple):
-    launcher: Launcher
-    first_output: TensorType
-    workspace_nbytes: int
-    nbytes: int
-
-
 # Oldest first. Only single dict operations touch it, so threads and forks need no lock.
-_cache: dict[Hashable, _Entry] = {}
+_cache: dict[Hashable, Entry] = {}
 _kernels.on_change.append(_cache.clear)
-
-
-def replay(options: tuple[Any, ...], tensors: tuple[Any, ...], out: object) -> list[Any] | None:
-    """The outputs, if the same call has been checked and planned before, and else None."""
-    entry = _cache.get(call_key(options, tensors, Target))
-    if entry is None:
-        return None
-    workspace = _workspace(entry) if entry.workspace_nbytes else _NO_WORKSPACE
-    return entry.launcher.launch(tensors, out, _NO_STATE, workspace, 0)
+_calls = Calls(_cache, Target)
+replay = _calls.replay
 
 
 def compute(
@@ -65,7 +48,7 @@ def compute(
     # Layers of one shape should not evict each other.
     key = operator, types, rules, *(a.reshape(-1)[:16].tobytes() for a in prepared.values())
     entry = _cache.get(key)
-    results = entry and _run(operator, entry, arrays, out)
+    results = None if entry is None else _run(operator, entry, arrays, out)
     if entry is None or results is None:  # new, or its weights were written to since
         with StandardFloats():
             entry = _make_entry(operator, types, prepared, rules)
@@ -74,16 +57,16 @@ def compute(
     if results is None:
         raise InvalidParameterError(f"{operator.name}: the weights changed during the call")
     if call is not None and list(map(id, call[1])) == list(map(id, tensors)):
-        _remember(call_key(*call, Target), entry)
+        _remember(_calls.key(*call), entry)
     return results
 
 
 def _run(
-    operator: Operator, entry: _Entry, arrays: tuple[Array, ...], out: Array | None
+    operator: Operator, entry: Entry, arrays: tuple[Array, ...], out: Array | None
 ) -> list[Tensor] | None:
     type = entry.first_output
     written = destination(operator.name, out, type.buffer_shape, type.storage, arrays)
-    results = entry.launcher.launch(arrays, written, _NO_STATE, _workspace(entry), 0)
+    results = entry.launch(arrays, written)
     if results is not None:
         first = deliver(written, out)
         if type.is_quantized and out is not None:  # codes are a plain view in the machine's order
@@ -92,13 +75,9 @@ def _run(
     return results
 
 
-def _workspace(entry: _Entry) -> list[Array]:
-    return [aligned_empty((entry.workspace_nbytes,))] if entry.workspace_nbytes else _NO_WORKSPACE
-
-
 def _make_entry(
     operator: Operator, types: tuple[TensorType, ...], prepared: dict[int, Array], rules: Rules
-) -> _Entry:
+) -> Entry:
     # Packed bytes that own their memory were made by xnnq, and nobody else can write to them.
     snapshots: dict[int, Any] = {
         index: array if types[index].is_packed and array.base is None else array.tobytes()
@@ -115,10 +94,10 @@ def _make_entry(
     plan = planner.plan([type.shape for type in types])
     nbytes = operator.held_nbytes + 2 * sum(map(len, snapshots.values()))  # they are packed too
     nbytes += 4 * sum(t.scale.nbytes for t in (*types, outputs[0].type) if t.axis is not None)
-    return _Entry(plan.launcher(snapshots), outputs[0].type, plan.workspace_nbytes, nbytes)
+    return Entry(plan.launcher(snapshots), outputs[0].type, plan.workspace_nbytes, nbytes)
 
 
-def _remember(key: Hashable | None, entry: _Entry) -> None:
+def _remember(key: Hashable | None, entry: Entry) -> None:
     if key is None or entry.nbytes > MAX_CACHED_NBYTES:
         return
     _cache[key] = entry

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._kernels.engine.float_control import with_standard_floats
 from .._support.arrays import Array, Shape
 from .._support.errors import UnsupportedError, XnnqError
 from ..arithmetic import Arithmetic
@@ -45,6 +46,7 @@ class _Sizing(NamedTuple):
 class Planner:
     """Holds what does not depend on shapes, such as packed weights, and plans for any shapes."""
 
+    @with_standard_floats
     def __init__(
         self,
         nodes: Sequence[Node],
@@ -74,6 +76,7 @@ class Planner:
         self.shape_inputs = [index for index, value in enumerate(inputs) if value in given]
         self._precomputer = Precomputer()
 
+    @with_standard_floats
     def plan(
         self, shapes: Sequence[Shape], elements: Sequence[Shape] = (), limit: float = inf
     ) -> Plan:
@@ -85,6 +88,7 @@ class Planner:
         require_room("a workspace", plan.workspace_nbytes, limit)
         return plan
 
+    @with_standard_floats
     def plan_block(self, plan: Plan, elements: Sequence[Shape], limit: float) -> Plan | None:
         """For `rows.BLOCK_CASES` cases of this plan at once, if that is faster and as exact."""
         if self._inner or self._lifetimes.states:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import threading
 from typing import Any
 from weakref import WeakSet
 
 import numpy as np
 
 from .._kernels.engine.float_control import StandardFloats
-from .._kernels.engine.launcher import Launcher, Runner
+from .._kernels.engine.launcher import Launcher, Lock, Runner
 from .._support.arrays import Array, Shape, aligned_empty, as_integer
 from .._support.errors import InvalidParameterError
 from .._support.report import Report
@@ -57,7 +56,7 @@ class Runtime(Runner):
         self._tracer = Tracer(graph, self._target)
         with StandardFloats():
             graph = for_planning(graph, self._compute, self._max_workspace)
-            self._planner = Planner(graph.nodes, *ends_of(graph), self._rules, len(graph._states))
+        self._planner = Planner(graph.nodes, *ends_of(graph), self._rules, len(graph._states))
         self._inputs = list(graph.inputs.values())
         self._aliases, self._ranges = graph._origin.input_aliases, RangeWatch(graph)
         self._output_names = list(graph.outputs)
@@ -65,7 +64,7 @@ class Runtime(Runner):
         self._plans: dict[_Key, tuple[Plan, Launcher]] = {}
         self._last_block: tuple[Plan | None, Plan | None] = None, None  # a plan, and its block's
         self._workspace = aligned_empty((0,))
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self._state = [np.array(data) for data in self._initial_state()]
         self._next_state = list(self._state)  # where a run writes each; see `_use`
         shapes = tuple(value.shape for value in self._inputs)
@@ -241,17 +240,14 @@ class Runtime(Runner):
 
     def _block_for(self, plan: Plan, elements: tuple[Shape, ...]) -> Plan | None:
         if self._last_block[0] is not plan:
-            with StandardFloats():
-                block = self._planner.plan_block(plan, elements, self._max_workspace)
-            self._last_block = plan, block
+            self._last_block = plan, self._planner.plan_block(plan, elements, self._max_workspace)
         return self._last_block[1]
 
     def _plan_for(self, op: str, shapes: tuple[Shape, ...], elements: tuple[Shape, ...]) -> Plan:
         for value, shape in zip(self._inputs, shapes, strict=True):
             require_shape(op, value, shape)
         shapes += tuple(state.shape for state in self._states)
-        with StandardFloats():
-            plan = self._planner.plan(shapes, elements, self._max_workspace)
+        plan = self._planner.plan(shapes, elements, self._max_workspace)
         updates = plan.output_types[len(self._output_names) :]
         for state, update in zip(self._states, updates, strict=True):
             if update.shape != state.shape:
@@ -268,7 +264,7 @@ _runtimes: WeakSet[Runtime] = WeakSet()
 def _abandon_runs() -> None:
     """A forked child lacks the threads that were in a run. The state is as they found it."""
     for runtime in _runtimes:
-        runtime._lock = threading.Lock()
+        runtime._lock = Lock()
         runtime._use_launcher(None)
 
 

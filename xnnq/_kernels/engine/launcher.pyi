@@ -1,5 +1,4 @@
 from collections.abc import Hashable, Sequence
-from threading import Lock
 from typing import Any
 
 from numpy.typing import NDArray
@@ -27,9 +26,24 @@ class Launcher:
         threads: int,
     ) -> list[Any] | None: ...
 
-def call_key(
-    options: tuple[Any, ...], tensors: tuple[Any, ...], option_class: type
-) -> Hashable | None: ...
+class Entry:
+    first_output: Any
+    nbytes: int
+    def __init__(
+        self, launcher: Launcher, first_output: Any, workspace_nbytes: int, nbytes: int
+    ) -> None: ...
+    def launch(self, tensors: tuple[Any, ...], out: object) -> list[Any] | None: ...
+
+class Calls:
+    def __init__(self, entries: dict[Hashable, Entry], option_class: type) -> None: ...
+    def key(self, options: tuple[Any, ...], tensors: tuple[Any, ...]) -> Hashable | None: ...
+    def replay(
+        self, options: tuple[Any, ...], tensors: tuple[Any, ...], out: object
+    ) -> list[Any] | None: ...
+
+class Lock:
+    def __enter__(self) -> None: ...
+    def __exit__(self, *_: object) -> None: ...
 
 class Runner:
     _output_names: list[str]

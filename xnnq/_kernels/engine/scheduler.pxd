@@ -36,6 +36,9 @@ cdef class Program:
 
     cdef append(self, Step step, list places)
     cdef double* address_of_times(self, double[::1] seconds) except NULL
+    cdef Py_ssize_t run_on(
+        self, char** buffers, const Py_ssize_t* nbytes, int threads, double* seconds
+    ) except -2
     cdef Py_ssize_t execute(
         self, Py_ssize_t first, Py_ssize_t last, char** buffers, char* scratch, int threads,
         double* seconds, bint may_stop,

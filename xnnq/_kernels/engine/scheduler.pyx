@@ -24,8 +24,10 @@ cdef enum:
     CONSTANT = -1  # in place of a buffer's index; the offset is then an address
     # By the steps' own estimates, which may be ten times too low.
     LONG_NANOSECONDS = 5_000_000  # a longer program can be interrupted
+    BRIEF_NANOSECONDS = 2000  # a shorter one keeps the GIL, which costs more to hand over
     SLICE_NANOSECONDS = 20_000_000  # between slices of this much work for each thread
     FEWEST_TILES = 12  # in a thread's slice; an LSTM is slower on fewer rows
+    BRIEF_NBYTES = 65536  # in a brief program's buffers, since a plain copy has no estimate
 
 
 cdef class Step:
@@ -233,46 +235,65 @@ cdef class Program:
         `seconds` is a float64 array, to which the time of each step is added.
         """
         cdef double* times = NULL if seconds is None else self.address_of_times(seconds)
+        cdef Py_ssize_t count = len(buffers)
         cdef Py_ssize_t held = 0
-        cdef Py_ssize_t free = self.length - self.atomic_steps
-        cdef Py_ssize_t refused
         cdef Py_buffer* views
         cdef char** addresses
-        cdef char* scratch
-        if len(buffers) != self.buffers:
-            raise ValueError(f"the program takes {self.buffers} buffers, not {len(buffers)}")
-        threads = min(usable_threads(threads), self.most_threads) if self.most_threads > 1 else 1
+        cdef Py_ssize_t* nbytes
+        if count != self.buffers:
+            raise ValueError(f"the program takes {self.buffers} buffers, not {count}")
         views = <Py_buffer*>PyMem_Malloc(
-            self.buffers * (sizeof(Py_buffer) + sizeof(char*))
-            + ALIGNMENT + threads * self.scratch_nbytes
+            count * (sizeof(Py_buffer) + sizeof(char*) + sizeof(Py_ssize_t))
         )
         if views == NULL:
             raise MemoryError
-        addresses = <char**>(views + self.buffers)
-        scratch = <char*>(addresses + self.buffers)
-        scratch += -<size_t>scratch % ALIGNMENT
+        addresses = <char**>(views + count)
+        nbytes = <Py_ssize_t*>(addresses + count)
         try:
             for buffer in buffers:
                 PyObject_GetBuffer(
                     buffer, views + held, PyBUF_SIMPLE if held < self.inputs else PyBUF_WRITABLE
                 )
-                addresses[held] = <char*>views[held].buf
+                addresses[held], nbytes[held] = <char*>views[held].buf, views[held].len
                 held += 1
-                if views[held - 1].len < self.needed_nbytes[held - 1]:
-                    raise ValueError(f"buffer {held - 1} is smaller than its steps need")
-            if self.nanoseconds > LONG_NANOSECONDS and get_ident() == main_thread().ident:
-                refused = execute_watched(self, free, addresses, scratch, threads, times)
-            else:
-                with nogil:
-                    refused = self.execute(0, free, addresses, scratch, threads, times, True)
-            if refused < 0 and self.atomic_steps:
-                refused = self.execute(free, self.length, addresses, scratch, threads, times, False)
-            return refused
+            return self.run_on(addresses, nbytes, threads, times)
         finally:
             while held:
                 held -= 1
                 PyBuffer_Release(views + held)
             PyMem_Free(views)
+
+    cdef Py_ssize_t run_on(
+        self, char** buffers, const Py_ssize_t* nbytes, int threads, double* seconds
+    ) except -2:
+        # `run`, for a caller that knows where the buffers are, and keeps them alive.
+        cdef Py_ssize_t free = self.length - self.atomic_steps
+        cdef Py_ssize_t total = 0
+        cdef Py_ssize_t index, refused
+        cdef char* memory
+        cdef char* scratch
+        for index in range(self.buffers):
+            if nbytes[index] < self.needed_nbytes[index]:
+                raise ValueError(f"buffer {index} is smaller than its steps need")
+            total += self.needed_nbytes[index]
+        threads = min(usable_threads(threads), self.most_threads) if self.most_threads > 1 else 1
+        memory = <char*>PyMem_Malloc(ALIGNMENT + threads * self.scratch_nbytes)
+        if memory == NULL:
+            raise MemoryError
+        scratch = memory + -<size_t>memory % ALIGNMENT
+        try:
+            if self.nanoseconds < BRIEF_NANOSECONDS and total < BRIEF_NBYTES and threads == 1:
+                refused = self.execute(0, free, buffers, scratch, 1, seconds, True)
+            elif self.nanoseconds > LONG_NANOSECONDS and get_ident() == main_thread().ident:
+                refused = execute_watched(self, free, buffers, scratch, threads, seconds)
+            else:
+                with nogil:
+                    refused = self.execute(0, free, buffers, scratch, threads, seconds, True)
+            if refused < 0 and self.atomic_steps:
+                refused = self.execute(free, self.length, buffers, scratch, threads, seconds, False)
+            return refused
+        finally:
+            PyMem_Free(memory)
 
     cdef double* address_of_times(self, double[::1] seconds) except NULL:
         if seconds.shape[0] <= self.length:
