@@ -17,6 +17,8 @@ OP void store_saturated_i16(void *p, vi32 x) { _mm_storeu_si128(p, _mm_packs_epi
 OP void store_low_bytes(void *p, vi32 x) { _mm_storel_epi64(p, _mm256_castsi256_si128(IN_ORDER(_mm256_shuffle_epi8(I(x), _mm256_set1_epi32(0x0c080400))))); }
 
 OP vi32 quarter(vi8 x, int n) { return (vi32)_mm256_shuffle_epi8(I(x), I(((vi32){0, 1, 2, 3, 0, 1, 2, 3}) + (4 * n - 256))); }
+OP vi8 beside_exponents(vi8 x, int half) { return (vi8)(half ? _mm256_blend_epi32(I(x), I(splat_f32(0x1p23f)), 0x33) : _mm256_blend_epi32(I(x), I(splat_f32(0x1p23f)), 0xcc)); }
+OP vf32 raised_quarter(vi8 x, int n) { return (vf32)_mm256_shuffle_epi8(I(beside_exponents(x, n / 2)), I(((vi32){0, 1, 2, 3, 0, 1, 2, 3}) + (4 * n + (n / 2 ? 0x03020100 : 0x0b0a0900)))); }
 OP vi8 zip_low(vi8 a, vi8 b) { return (vi8)_mm256_unpacklo_epi8(I(a), I(b)); }
 OP vi8 zip_high(vi8 a, vi8 b) { return (vi8)_mm256_unpackhi_epi8(I(a), I(b)); }
 OP vi8 narrow_zipped(vi16 low, vi16 high) { return (vi8)_mm256_packs_epi16(I(low), I(high)); }
@@ -26,6 +28,7 @@ OP int any_least_i16(vi16 a, vi16 b) { return _mm256_movemask_epi8(I((vi16)_mm25
 OP int any_nonzero(vi32 x) { return !_mm256_testz_si256(I(x), I(x)); }
 
 OP vi8 clamp_i8(vi8 x, vi8 low, vi8 high) { return (vi8)_mm256_min_epi8(_mm256_max_epi8(I(x), I(low)), I(high)); }
+OP vi8 max_i8(vi8 a, vi8 b) { return (vi8)_mm256_max_epi8(I(a), I(b)); }
 OP vi32 min_i32(vi32 a, vi32 b) { return (vi32)_mm256_min_epi32(I(a), I(b)); }
 OP vi32 max_i32(vi32 a, vi32 b) { return (vi32)_mm256_max_epi32(I(a), I(b)); }
 OP vf32 min_f32(vf32 a, vf32 b) { return _mm256_min_ps(a, b); }

@@ -17,6 +17,7 @@ OP void store_saturated_i16(void *p, vi32 x) { _mm256_storeu_si256(p, _mm512_cvt
 OP void store_low_bytes(void *p, vi32 x) { _mm_storeu_si128(p, _mm512_cvtepi32_epi8(I(x))); }
 
 OP vi32 quarter(vi8 x, int n) { return (vi32)_mm512_shuffle_epi8(I(x), I(((vi32){0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3}) + (4 * n - 256))); }
+OP vf32 raised_quarter(vi8 x, int n) { return (vf32)_mm512_mask_shuffle_epi8(I(splat_f32(0x1p23f)), 0x1111111111111111, I(x), I(((vi32){0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3}) + 4 * n)); }
 OP vi8 zip_low(vi8 a, vi8 b) { return (vi8)_mm512_unpacklo_epi8(I(a), I(b)); }
 OP vi8 zip_high(vi8 a, vi8 b) { return (vi8)_mm512_unpackhi_epi8(I(a), I(b)); }
 OP vi8 narrow_zipped(vi16 low, vi16 high) { return (vi8)_mm512_packs_epi16(I(low), I(high)); }
@@ -26,6 +27,7 @@ OP int any_least_i16(vi16 a, vi16 b) { return _mm512_cmpeq_epi16_mask(_mm512_min
 OP int any_nonzero(vi32 x) { return _mm512_test_epi32_mask(I(x), I(x)) != 0; }
 
 OP vi8 clamp_i8(vi8 x, vi8 low, vi8 high) { return (vi8)_mm512_min_epi8(_mm512_max_epi8(I(x), I(low)), I(high)); }
+OP vi8 max_i8(vi8 a, vi8 b) { return (vi8)_mm512_max_epi8(I(a), I(b)); }
 OP vi32 min_i32(vi32 a, vi32 b) { return (vi32)_mm512_min_epi32(I(a), I(b)); }
 OP vi32 max_i32(vi32 a, vi32 b) { return (vi32)_mm512_max_epi32(I(a), I(b)); }
 OP vf32 min_f32(vf32 a, vf32 b) { return _mm512_min_ps(a, b); }

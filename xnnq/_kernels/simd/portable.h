@@ -10,6 +10,7 @@ typedef VECTOR(int16_t, 32) i16x16;
 typedef VECTOR(int32_t, 32) i32x8;
 
 OP vi8 clamp_i8(vi8 x, vi8 low, vi8 high) { return SELECT((vi8)(x < low), low, SELECT((vi8)(x > high), high, x)); }
+OP vi8 max_i8(vi8 a, vi8 b) { return SELECT((vi8)(a > b), a, b); }
 OP vi32 min_i32(vi32 a, vi32 b) { return select_i32(a < b, a, b); }
 OP vi32 max_i32(vi32 a, vi32 b) { return select_i32(a > b, a, b); }
 OP vf32 min_f32(vf32 a, vf32 b) { return (vf32)select_i32(a < b, (vi32)a, (vi32)b); }
@@ -42,6 +43,7 @@ OP int any_least_i16(vi16 a, vi16 b) { return any_zero_i16(a ^ INT16_MIN, b ^ IN
 OP vi8 zip_low(vi8 a, vi8 b) { return (vi8)(((vu16)a & 0xff) | (vu16)b << 8); }
 OP vi8 zip_high(vi8 a, vi8 b) { return (vi8)((vu16)a >> 8 | ((vu16)b & 0xff00)); }
 OP vi32 quarter(vi8 x, int n) { return CONVERT((i16x4)((vi64)(n / 2 ? zip_high(x, (vi8){0}) : zip_low(x, (vi8){0})))[n % 2], vi32); }
+OP vf32 raised_quarter(vi8 x, int n) { return (vf32)(quarter(x, n) | (vi32)splat_f32(0x1p23f)); }
 OP vi8 narrow_zipped(vi16 low, vi16 high) { return (vi8)(saturated_byte(low) | saturated_byte(high) << 8); }
 OP vi16 weigh_pairs(vi8 pairs, vi16 weights) { return ((vi16)pairs << 8 >> 8) * (weights & 0xff) + ((vi16)pairs >> 8) * (weights >> 8); }
 

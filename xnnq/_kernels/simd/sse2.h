@@ -19,8 +19,10 @@ OP void store_low_bytes(void *p, vi32 x) { AT(int32_t, p) = _mm_cvtsi128_si32(_m
 
 OP vi8 zip_low(vi8 a, vi8 b) { return (vi8)_mm_unpacklo_epi8(I(a), I(b)); }
 OP vi8 zip_high(vi8 a, vi8 b) { return (vi8)_mm_unpackhi_epi8(I(a), I(b)); }
-OP vi32 half_of(vi8 x, int n) { return (vi32)(n ? _mm_unpackhi_epi16(I(x), ZERO) : _mm_unpacklo_epi16(I(x), ZERO)); }
-OP vi32 quarter(vi8 x, int n) { return half_of(n / 2 ? zip_high(x, (vi8)ZERO) : zip_low(x, (vi8)ZERO), n % 2); }
+OP vi32 half_of(vi8 x, int n, int top) { return (vi32)(n ? _mm_unpackhi_epi16(I(x), I(splat_i16(top))) : _mm_unpacklo_epi16(I(x), I(splat_i16(top)))); }
+OP vi32 quarter_under(vi8 x, int n, int top) { return half_of(n / 2 ? zip_high(x, (vi8)ZERO) : zip_low(x, (vi8)ZERO), n % 2, top); }
+OP vi32 quarter(vi8 x, int n) { return quarter_under(x, n, 0); }
+OP vf32 raised_quarter(vi8 x, int n) { return (vf32)quarter_under(x, n, 0x4b00); }
 OP vi8 narrow_zipped(vi16 low, vi16 high) { return (vi8)_mm_packs_epi16(I(low), I(high)); }
 OP vi16 weigh_pairs(vi8 pairs, vi16 weights) { return ((vi16)pairs << 8 >> 8) * (weights & 0xff) + ((vi16)pairs >> 8) * (weights >> 8); }
 OP int any_zero_i16(vi16 a, vi16 b) { return _mm_movemask_epi8(I((a == 0) | (b == 0))); }
@@ -29,6 +31,7 @@ OP int any_nonzero(vi32 x) { return _mm_movemask_epi8(I(x == 0)) != 0xffff; }
 
 OP vi8 clamp_u8(vi8 x, vi8 low, vi8 high) { return (vi8)_mm_min_epu8(_mm_max_epu8(I(x), I(low)), I(high)); }
 OP vi8 clamp_i8(vi8 x, vi8 low, vi8 high) { return clamp_u8(x ^ INT8_MIN, low ^ INT8_MIN, high ^ INT8_MIN) ^ INT8_MIN; }
+OP vi8 max_i8(vi8 a, vi8 b) { return (vi8)_mm_max_epu8(I(a ^ INT8_MIN), I(b ^ INT8_MIN)) ^ INT8_MIN; }
 OP vi32 min_i32(vi32 a, vi32 b) { return select_i32(a < b, a, b); }
 OP vi32 max_i32(vi32 a, vi32 b) { return select_i32(a > b, a, b); }
 OP vf32 min_f32(vf32 a, vf32 b) { return _mm_min_ps(a, b); }

@@ -85,6 +85,8 @@ OP vi64 max_i64(vi64 a, vi64 b) { return SELECT((vi64)(a > b), a, b); }
 
 OP vi8 high_nibbles(vi8 x) { return (vi8)((vu16)x >> 4) & 15; }
 OP vi16 as_shorts(vi32 x) { return (vi16)x; }
+OP vi8 as_bytes(vi32 x) { return (vi8)x; }
+OP vi32 as_words(vi8 x) { return (vi32)x; }
 OP vi32 bits_of(vf32 x) { return (vi32)x; }
 OP vf32 float_with_bits(vi32 x) { return (vf32)x; }
 OP vi64 bits_of_f64(vf64 x) { return (vi64)x; }
@@ -99,17 +101,27 @@ OP vi64 odd_lanes_unsigned(vi32 x) { return (vi64)((vu64)x >> 32); }
 /* Tiles of a transposition are 16 bytes wide on every CPU. */
 typedef VECTOR(int8_t, 16) vtile;
 #ifdef __clang__
-#define MIX(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#define MIX(indices, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
-#define MIX(a, b, ...) __builtin_shuffle(a, b, (vtile){__VA_ARGS__})
+#define MIX(indices, a, b, ...) __builtin_shuffle(a, b, (indices){__VA_ARGS__})
 #endif
 #define SIDE(i, n, half) ((i) / (n) % 2 * 16 + (half) * 8 + (i) / (2 * (n)) * (n) + (i) % (n))
 #define SIDES(i, n, half) SIDE(i, n, half), SIDE(i + 1, n, half), SIDE(i + 2, n, half), SIDE(i + 3, n, half)
-#define INTERLEAVE(a, b, n, half) MIX(a, b, SIDES(0, n, half), SIDES(4, n, half), SIDES(8, n, half), SIDES(12, n, half))
+#define INTERLEAVE(a, b, n, half) MIX(vtile, a, b, SIDES(0, n, half), SIDES(4, n, half), SIDES(8, n, half), SIDES(12, n, half))
 OP vtile load_tile(const void *p) { return AT(vtile, p); }
 OP void store_tile(void *p, vtile x) { AT(vtile, p) = x; }
 OP vtile interleave_low(vtile a, vtile b, int n) { return n == 1 ? INTERLEAVE(a, b, 1, 0) : n == 2 ? INTERLEAVE(a, b, 2, 0) : INTERLEAVE(a, b, 4, 0); }
 OP vtile interleave_high(vtile a, vtile b, int n) { return n == 1 ? INTERLEAVE(a, b, 1, 1) : n == 2 ? INTERLEAVE(a, b, 2, 1) : INTERLEAVE(a, b, 4, 1); }
+
+/* Every other item of n lanes, in each group of g lanes: a's fill its first half, and b's the rest. */
+#define OTHER(i, n, g, odd) (((i) % g / (g / 2) * LANES + (i) / g * g + ((i) % (g / 2) / n * 2 + odd) * n + (i) % n) % (2 * LANES))
+#define OTHERS_16(i, ...) OTHER(i, __VA_ARGS__), OTHER(i + 1, __VA_ARGS__), OTHER(i + 2, __VA_ARGS__), OTHER(i + 3, __VA_ARGS__)
+#define OTHERS_32(i, ...) OTHERS_16(i, __VA_ARGS__), OTHERS_16(i + 4, __VA_ARGS__)
+#define OTHERS_64(i, ...) OTHERS_32(i, __VA_ARGS__), OTHERS_32(i + 8, __VA_ARGS__)
+#define OTHERS_OF(bytes) OTHERS_##bytes
+#define EVERY_OTHER(a, b, bytes, ...) (vi32)MIX(vi32, (vf32)a, (vf32)b, OTHERS_OF(bytes)(0, __VA_ARGS__))
+OP vi32 every_other_lane(vi32 a, vi32 b, int odd) { return odd ? EVERY_OTHER(a, b, VECTOR_BYTES, 1, 4, 1) : EVERY_OTHER(a, b, VECTOR_BYTES, 1, 4, 0); }
+OP vi32 every_other_tile(vi32 a, vi32 b, int odd) { return odd ? EVERY_OTHER(a, b, VECTOR_BYTES, 4, LANES, 1) : EVERY_OTHER(a, b, VECTOR_BYTES, 4, LANES, 0); }
 
 #include INSTRUCTION_SET
 

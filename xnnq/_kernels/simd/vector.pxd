@@ -70,6 +70,7 @@ cdef extern from "<simd/vector.h>" nogil:
     vi8 narrow_zipped(vi16 low, vi16 high)
     # Unsigned bytes, in the order that narrow_zipped(narrow_pair(0, 1), narrow_pair(2, 3)) undoes.
     vi32 quarter(vi8 x, int n)
+    vf32 raised_quarter(vi8 x, int n)  # the same plus 2**23, which takes no conversion
 
     # A mask is -1 where the comparison holds and 0 elsewhere.
     vi16 equal_i16(vi16 a, vi16 b)
@@ -92,6 +93,7 @@ cdef extern from "<simd/vector.h>" nogil:
 
     # The float forms give b when either side is NaN, or both are zeros.
     vi8 clamp_i8(vi8 x, vi8 low, vi8 high)
+    vi8 max_i8(vi8 a, vi8 b)
     vi16 min_i16(vi16 a, vi16 b)
     vi16 min_u16(vi16 a, vi16 b)
     vi32 min_i32(vi32 a, vi32 b)
@@ -108,6 +110,8 @@ cdef extern from "<simd/vector.h>" nogil:
     vf64 with_sign_f64(vf64 size, vf64 sign)
 
     vi16 as_shorts(vi32 x)
+    vi8 as_bytes(vi32 x)
+    vi32 as_words(vi8 x)
     vi16 high_halves(vi32 even, vi32 odd)
     vi32 bits_of(vf32 x)
     vi64 bits_of_f64(vf64 x)
@@ -154,6 +158,10 @@ cdef extern from "<simd/vector.h>" nogil:
     void store_tile(void* p, vtile x)
     vtile interleave_low(vtile a, vtile b, int itemsize)
     vtile interleave_high(vtile a, vtile b, int itemsize)
+
+    # The even or the odd ones of a, and then of b. Lanes stay within their tile of 16 bytes.
+    vi32 every_other_lane(vi32 a, vi32 b, bint odd)
+    vi32 every_other_tile(vi32 a, vi32 b, bint odd)  # where a vector has more than one
 
     vi32 abs_i32(vi32 x)
     vi32 with_sign_i32(vi32 size, vi32 sign)  # where `sign` is 0, `size` must be too
