@@ -179,7 +179,8 @@ def rows_as_onnx_runtime_rounds_them(rng):
     "elementwise.binary_float.OnFloats elementwise.binary_float.ThroughFloat "
     "elementwise.binary_codes.OnCodes elementwise.binary_int32.OnInt32 "
     "elementwise.binary_fast.FastAdd elementwise.binary_fast.FastMultiply "
-    "elementwise.binary_fast.ShortAdd elementwise.tables.Extreme elementwise.lookup.Lookup"
+    "elementwise.binary_fast.ShortAdd elementwise.tables.Extreme elementwise.lookup.Lookup "
+    "elementwise.binary_fast.TiedAdd elementwise.binary_codes.FloatAdd"
 )
 def binary_operators(rng):
     for length in LENGTHS:
@@ -188,6 +189,8 @@ def binary_operators(rng):
         for target, function in product(TARGETS[::2], (xnnq.add, xnnq.multiply)):
             yield function(q, q[::-1], scale=0.03141, target=target)
         yield xnnq.add(q, q[::-1], scale=2 * q.scale)
+        round_scales = xnnq.QTensor(q.codes, 0.05, 3), xnnq.QTensor(q.codes[::-1], 0.04, -7)
+        yield from (xnnq.add(*round_scales, scale=0.08, target=t) for t in ("reference", "tflite"))
         for other in (x[0], x[:, :1], x[0, 0]):
             yield xnnq.add(x, other)
         for tensor in (x.astype(np.float16), x.astype(bfloat16()), words, q):

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
 import xnnq
-from xnnq.ops.math import binary_kernels
+from xnnq.ops.math import binary_kernels, binary_ties
 
 from ...oracle import operators as oracle
 from ...support.checks import (
@@ -61,29 +61,69 @@ def test_each_rule(kernels, setting, target):
     same(xnnq.add(b, a, target=target, **parameters(qy)), table(setting, target))
 
 
+def all_pairs(function, target, setting, activation):
+    (qa, qb, qy), codes = types_of(setting), all_codes(setting[0])
+    graph = xnnq.Graph(target)
+    a, b = graph.constant(tensor(codes[:, None], qa)), tensor(codes, qb)
+    graph.output("y", function(a, b, activation=activation, **parameters(qy)))
+    return graph.compile().run()["y"]
+
+
+def check_shortcut(monkeypatch, *case):
+    quick = all_pairs(*case)
+    with monkeypatch.context() as patch:
+        for shortcut in ("with_shortcut", "with_product_shortcut"):
+            patch.setattr(binary_kernels, shortcut, lambda rule, *_: rule)
+        same(quick, all_pairs(*case))
+
+
 @pytest.mark.parametrize(
     "target", ["reference", "reference_2024", "tflite", "xnnpack", SINGLE], ids=str
 )
 @pytest.mark.parametrize("function", [xnnq.add, xnnq.subtract, xnnq.multiply])
 @pytest.mark.parametrize("trials", [30, pytest.param(100, marks=pytest.mark.slow)])
 def test_the_shortcut_changes_no_result(kernels, rng, monkeypatch, function, target, trials):
-    def sums(setting, activation):
-        (qa, qb, qy), codes = types_of(setting), all_codes(setting[0])
-        graph = xnnq.Graph(target)
-        a, b = graph.constant(tensor(codes[:, None], qa)), tensor(codes, qb)
-        graph.output("y", function(a, b, activation=activation, **parameters(qy)))
-        return graph.compile().run()["y"]
-
     for trial in range(trials):
         dtype = ("qint8", "quint8")[trial % 2]
         scales = (*np.exp(rng.uniform(-6, 3, 2) if trial % 3 else rng.uniform(-1, 0, 2)), 1.1)
         scales = (*scales[:2], 77.7 * scales[0] if function is xnnq.multiply else scales[2])
-        case = (dtype, scales, random_integers(rng, dtype, 3)), "relu6" if trial % 5 == 0 else None
-        quick = sums(*case)
-        with monkeypatch.context() as patch:
-            for shortcut in ("with_shortcut", "with_product_shortcut"):
-                patch.setattr(binary_kernels, shortcut, lambda rule, *_: rule)
-            same(quick, sums(*case))
+        setting = dtype, scales, random_integers(rng, dtype, 3)
+        check_shortcut(monkeypatch, function, target, setting, "relu6" if trial % 5 == 0 else None)
+
+
+@pytest.mark.parametrize("target", [*TARGETS, "cmsis_nn", SINGLE], ids=str)
+@pytest.mark.parametrize("trials", [8, pytest.param(300, marks=pytest.mark.slow)])
+def test_round_scales_tie_as_the_rule_does(kernels, rng, monkeypatch, target, trials):
+    for trial in range(trials):
+        dtype, function = ("qint8", "quint8")[trial % 2], (xnnq.add, xnnq.subtract)[trial // 2 % 2]
+        most = 10 if trial % 3 else 100
+        scales = rng.integers(1, [most, most, most // 2]) * [1, 1, 2]  # an odd one makes no ties
+        setting = dtype, scales / 10 / most, random_integers(rng, dtype, 3)
+        check_shortcut(monkeypatch, function, target, setting, "relu6" if trial % 5 == 0 else None)
+
+
+@pytest.mark.parametrize("target", ["reference", "reference_2024", "tflite"])
+def test_round_scales_give_the_oracles_ties(kernels, target):
+    setting = "qint8", (0.05, 0.04, 0.08), (3, -7, 5)
+    (qa, qb, qy), codes = types_of(setting), all_codes("qint8")
+    a, b = tensor(codes[:, None], qa), tensor(codes[::5], qb)
+    same(xnnq.add(a, b, target=target, **parameters(qy)), table(setting, target))
+
+
+def test_nearly_all_scales_of_one_digit_have_a_kernel_for_their_ties(kernels, monkeypatch):
+    rng, found = np.random.default_rng(0), []
+
+    def tied_sum(*arguments):
+        found.append(binary_ties.tied_sum(*arguments))
+        return found[-1]
+
+    monkeypatch.setattr(binary_kernels, "tied_sum", tied_sum)
+    for function in [xnnq.add, xnnq.subtract] * 20:
+        scales = rng.integers(1, 10, 2) / 100, rng.choice([0.02, 0.04, 0.06, 0.08, 0.1])
+        setting = "qint8", np.hstack(scales), random_integers(rng, "qint8", 3)
+        all_pairs(function, "tflite", setting, None)
+    assert len(found) >= 20
+    assert found.count(None) <= 1
 
 
 @pytest.mark.parametrize("dtype", ["qint8", "quint8"])

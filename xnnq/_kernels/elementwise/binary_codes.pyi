@@ -12,3 +12,8 @@ class OnCodes(Elementwise):
         parameters: dict[str, Any],
         rule: str,
     ) -> None: ...
+
+class FloatAdd(Elementwise):
+    def __init__(
+        self, loops: Loops, ends: tuple[Any, ...], factors: tuple[Any, ...], ties_away: bool
+    ) -> None: ...

@@ -1,14 +1,14 @@
-"""The runtimes' integer rules for binary operators, on 8-bit and 16-bit codes."""
+"""The runtimes' rules for binary operators, on 8-bit and 16-bit codes."""
 from libc.stdint cimport int32_t
 
 from ..engine.codes cimport DOUBLE, Rule, rule_named
 from ..engine.elementwise cimport Elementwise
-from ..fixedpoint.rounding cimport add_to_code, clamp, rescale_doubled, rescale_fixed
+from ..fixedpoint.rounding cimport add_to_code, clamp, rescale_doubled, rescale_fixed, round_nearest
 from ..simd.vector cimport (
-    BLOCK, LANES, quarter, round_even, select_i32, splat_f32, splat_i32, store_saturated_i16,
-    to_f32, vi32, vi8, widen_i16,
+    BLOCK, LANES, load_f32, quarter, raised_quarter, round_even, select_i32, splat_f32, splat_i32,
+    store_f32, store_saturated_i16, to_f32, vf32, vi32, vi8, widen_i16,
 )
-from .pairs cimport Ends, describe_ends, load_unsigned, store_quarters
+from .pairs cimport RUN, Ends, describe_ends, load_unsigned, prefetch_operands, store_quarters
 
 
 cdef enum Formula:
@@ -162,4 +162,68 @@ cdef class OnCodes(Elementwise):
             on_bytes(PRELU, job, True)
         else:
             on_bytes(SQUARED_DIFFERENCE, job, True)
+        return False
+
+
+cdef struct FloatSum:
+    Ends ends
+    float factors[3]
+
+
+cdef inline vf32 real_quarter(vi8 codes, int v, const FloatSum* s, int side) noexcept nogil:
+    cdef vf32 centred = raised_quarter(codes, v) - splat_f32((1 << 23) + s.ends.zero_point[side])
+    return centred * splat_f32(s.factors[side])
+
+
+cdef inline void add_as_floats(
+    const char* a_codes, const char* b_codes, char* output, Py_ssize_t count, FloatSum s,
+    bint is_plain, bint ties_away,
+) noexcept nogil:
+    # In two passes, as the CPU cannot overlap enough turns of one long chain.
+    cdef float sums[RUN]
+    cdef Py_ssize_t i, run
+    cdef vi32 y[4]
+    cdef vf32 real, code
+    cdef vi8 a, b
+    cdef int v
+    while count:
+        i, run = 0, min(count, <Py_ssize_t>RUN)
+        while i < run:
+            a = load_unsigned(a_codes + i, &s.ends, is_plain)
+            b = load_unsigned(b_codes + i, &s.ends, is_plain)
+            for v in range(4):
+                real = real_quarter(a, v, &s, 0) + real_quarter(b, v, &s, 1)
+                store_f32(sums + i + v * LANES, real)
+            i += BLOCK
+        i = 0
+        while i < run:
+            prefetch_operands(a_codes + i, b_codes + i, output + i)
+            for v in range(4):
+                code = load_f32(sums + i + v * LANES) * splat_f32(s.factors[2])
+                y[v] = round_nearest(code + splat_f32(s.ends.zero_point[2]), ties_away)
+            store_quarters(output + i, y, &s.ends, is_plain)
+            i += BLOCK
+        a_codes, b_codes, output, count = a_codes + run, b_codes + run, output + run, count - run
+
+
+cdef class FloatAdd(Elementwise):
+    """What ThroughFloat gives for a sum that needs no guard, sooner on all but a few blocks."""
+
+    cdef FloatSum fields
+    cdef bint ties_away
+
+    def __init__(self, loops, ends, factors, bint ties_away):
+        super().__init__(loops, (1, 1, 1))
+        dtype, zero_points, low, high = ends
+        self.fields.ends = describe_ends(dtype, zero_points, low, high)
+        self.fields.factors, self.ties_away = factors, ties_away
+        self.nanoseconds *= 1.5
+
+    cdef bint apply(self, char** inputs, char** outputs, Py_ssize_t count) noexcept nogil:
+        if self.ties_away:
+            add_as_floats(inputs[0], inputs[1], outputs[0], count, self.fields, False, True)
+        elif self.fields.ends.is_plain:
+            add_as_floats(inputs[0], inputs[1], outputs[0], count, self.fields, True, False)
+        else:
+            add_as_floats(inputs[0], inputs[1], outputs[0], count, self.fields, False, False)
         return False

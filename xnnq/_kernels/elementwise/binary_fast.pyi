@@ -14,3 +14,6 @@ class FastMultiply(Elementwise):
 
 class ShortAdd(Elementwise):
     def __init__(self, loops: Loops, fields: dict[str, Any], ties_away: bool) -> None: ...
+
+class TiedAdd(Elementwise):
+    def __init__(self, loops: Loops, fields: dict[str, Any]) -> None: ...

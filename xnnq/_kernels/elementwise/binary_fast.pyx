@@ -10,12 +10,13 @@ from libc.string cimport memchr, memset
 
 from ..engine.elementwise cimport Elementwise
 from ..simd.vector cimport (
-    BLOCK, any_below_u16, any_zero_i16, as_shorts, bits_of, clamp_i8, high_halves, load_i8, min_u16,
-    multiply_add, multiply_pairs, narrow_zipped, round_even, splat_f32, splat_i16, splat_i32,
+    BLOCK, any_below_u16, any_zero_i16, as_bytes, as_shorts, as_words, bits_of, clamp_i8,
+    greater_i16, greater_i8, high_halves, load_i8, min_u16, multiply_add, multiply_pairs,
+    multiply_q15, narrow_zipped, round_even, saturating_add_i16, splat_f32, splat_i16, splat_i32,
     splat_i8, store_i8, to_f32, vf32, vi16, vi32, vi8, weigh_pairs, widen_high, widen_low,
     with_sign_i32, zip_high, zip_low,
 )
-from .pairs cimport Ends, describe_ends, load_unsigned
+from .pairs cimport RUN, Ends, describe_ends, load_unsigned, prefetch_operands
 
 
 cdef enum:
@@ -274,6 +275,97 @@ cdef class ShortAdd(Elementwise):
             add_short_sums(inputs[0], inputs[1], outputs[0], count, self.fields, True)
         else:
             add_short_sums(inputs[0], inputs[1], outputs[0], count, self.fields, False)
+        return False
+
+
+cdef struct TiedSum:
+    # ops/math/binary_ties.py derives these. All factors are in Q15.
+    int weights, offset
+    int reciprocals[2]  # their product takes the total to a code. The second is a power of two
+    int zero  # the total of a real sum of 0
+    int centre, mark  # a b below its centre has this mark as its high byte
+    int step, phase  # from a marked b to the fraction that its rounding drops
+    int marked_weights, fraction_weight, total_weight
+    int limits[2]  # for a positive sum, and what a negative one adds
+    int flip[3]  # as in Digits
+    int low, high
+
+
+cdef inline void weigh_tied(
+    vi8 pairs, vi8 marked_bytes, const TiedSum* s, vi16* total, vi16* excess
+) noexcept nogil:
+    cdef vi16 marked = as_shorts(as_words(marked_bytes))
+    cdef vi16 fraction = marked * splat_i16(s.step) + splat_i16(s.phase)
+    cdef vi16 linear = weigh_pairs(as_bytes(splat_i32(s.marked_weights)), marked)
+    total[0] = saturating_add_i16(weigh_pairs(pairs, splat_i16(s.weights)), splat_i16(s.offset))
+    excess[0] = linear - multiply_q15(fraction, splat_i16(s.fraction_weight))
+
+
+cdef inline vi16 round_tied(vi16 total, vi16 excess, const TiedSum* s) noexcept nogil:
+    cdef vi16 limit = greater_i16(splat_i16(s.zero), total) & splat_i16(s.limits[1])
+    limit = saturating_add_i16(
+        limit + splat_i16(s.limits[0]), multiply_q15(total, splat_i16(s.total_weight))
+    )
+    # Taking 1 off changes the result only at a tie.
+    total = multiply_q15(total, splat_i16(s.reciprocals[0])) + greater_i16(limit, excess)
+    return multiply_q15(total, splat_i16(s.reciprocals[1]))
+
+
+cdef inline void add_tied_sums(
+    const char* a_codes, const char* b_codes, char* output, Py_ssize_t count, TiedSum s,
+    bint has_flips, bint has_bounds,
+) noexcept nogil:
+    # In two passes, each of which has registers for its constants.
+    cdef vi16 halves[4 * RUN / BLOCK]
+    cdef vi16* half
+    cdef Py_ssize_t i, run
+    cdef vi8 a, b, marks, unsigned_b, y
+    while count:
+        i, half, run = 0, halves, min(count, <Py_ssize_t>RUN)
+        while i < run:
+            a, b = load_i8(a_codes + i), load_i8(b_codes + i)
+            if has_flips:
+                a, b = a ^ splat_i8(s.flip[0]), b ^ splat_i8(s.flip[1])
+            marks = greater_i8(splat_i8(s.centre), b) & splat_i8(s.mark)
+            unsigned_b = b ^ splat_i8(128)
+            weigh_tied(zip_low(a, b), zip_low(unsigned_b, marks), &s, half, half + 1)
+            weigh_tied(zip_high(a, b), zip_high(unsigned_b, marks), &s, half + 2, half + 3)
+            i, half = i + BLOCK, half + 4
+        i, half = 0, halves
+        while i < run:
+            prefetch_operands(a_codes + i, b_codes + i, output + i)
+            y = narrow_zipped(round_tied(half[0], half[1], &s), round_tied(half[2], half[3], &s))
+            if has_bounds:
+                y = clamp_i8(y, splat_i8(s.low), splat_i8(s.high))
+            if has_flips:
+                y = y ^ splat_i8(s.flip[2])
+            store_i8(output + i, y)
+            i, half = i + BLOCK, half + 4
+        a_codes, b_codes, output, count = a_codes + run, b_codes + run, output + run, count - run
+
+
+cdef class TiedAdd(Elementwise):
+    """A fixed-point sum whose ratios are nearly short fractions, as those of round scales are.
+
+    The fractions decide every result but their own ties. Those go by what the rule has beyond
+    them, which is linear but for one rounding. `fields` is a dict of those of TiedSum.
+    """
+
+    cdef TiedSum fields
+    cdef bint has_flips, has_bounds
+
+    def __init__(self, loops, dict fields):
+        super().__init__(loops, (1, 1, 1))
+        self.fields, self.has_flips = fields, any(fields["flip"])
+        self.has_bounds = (fields["low"], fields["high"]) != (-128, 127)
+
+    cdef bint apply(self, char** inputs, char** outputs, Py_ssize_t count) noexcept nogil:
+        if self.has_bounds:
+            add_tied_sums(inputs[0], inputs[1], outputs[0], count, self.fields, True, True)
+        elif self.has_flips:
+            add_tied_sums(inputs[0], inputs[1], outputs[0], count, self.fields, True, False)
+        else:
+            add_tied_sums(inputs[0], inputs[1], outputs[0], count, self.fields, False, False)
         return False
 
 

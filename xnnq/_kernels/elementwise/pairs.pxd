@@ -2,9 +2,13 @@
 from libc.stdint cimport int32_t
 
 from ..simd.vector cimport (
-    clamp_i8, load_i8, narrow_pair, narrow_zipped, saturating_add_i16, splat_i16, splat_i8,
-    store_i8, vi16, vi32, vi8,
+    clamp_i8, load_i8, narrow_pair, narrow_zipped, prefetch, saturating_add_i16, splat_i16,
+    splat_i8, store_i8, vi16, vi32, vi8,
 )
+
+
+cdef enum:
+    RUN = 1024  # elements that wait in the L1 cache between two passes
 
 
 cdef struct Ends:
@@ -22,6 +26,13 @@ cdef inline Ends describe_ends(dtype, zero_points, int low, int high) except *:
     ends.low, ends.high, ends.to_signed = low - to_signed, high - to_signed, to_signed
     ends.is_plain = (low, high) == (-128, 127)
     return ends
+
+
+cdef inline void prefetch_operands(const char* a, const char* b, const char* y) noexcept nogil:
+    # The second pass fetches the next run, as it has nothing else to wait for.
+    prefetch(<size_t>a + RUN)
+    prefetch(<size_t>b + RUN)
+    prefetch(<size_t>y + RUN)
 
 
 cdef inline vi8 load_unsigned(const char* codes, const Ends* ends, bint is_plain) noexcept nogil:

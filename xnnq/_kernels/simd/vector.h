@@ -68,6 +68,7 @@ OP vf32 splat_f32(float x) { return x - (vf32){0}; }
 OP vf64 splat_f64(double x) { return x - (vf64){0}; }
 OP vi32 splat_word(const void *p) { return splat_i32(AT(int32_t, p)); }
 
+OP vi8 greater_i8(vi8 a, vi8 b) { return (vi8)(a > b); }
 OP vi16 equal_i16(vi16 a, vi16 b) { return a == b; }
 OP vi16 greater_i16(vi16 a, vi16 b) { return a > b; }
 OP vi32 equal_i32(vi32 a, vi32 b) { return a == b; }

@@ -61,7 +61,8 @@ cdef extern from "<simd/vector.h>" nogil:
     void store_low_words(void* p, vi64 x)
 
     # Pairs of bytes, one from a and one from b. Each zip takes half of them, in an order that only
-    # narrow_zipped knows and undoes. Weights are bytes from 0 to 127, with a's in the low one.
+    # narrow_zipped knows and undoes. Weights are bytes from 0 to 127, with a's in the low one,
+    # which may go up to 255 while the result fits.
     vi8 zip_low(vi8 a, vi8 b)
     vi8 zip_high(vi8 a, vi8 b)
     vi16 widen_low(vi8 x)  # as unsigned
@@ -73,6 +74,7 @@ cdef extern from "<simd/vector.h>" nogil:
     vf32 raised_quarter(vi8 x, int n)  # the same plus 2**23, which takes no conversion
 
     # A mask is -1 where the comparison holds and 0 elsewhere.
+    vi8 greater_i8(vi8 a, vi8 b)
     vi16 equal_i16(vi16 a, vi16 b)
     vi16 greater_i16(vi16 a, vi16 b)
     vi32 equal_i32(vi32 a, vi32 b)

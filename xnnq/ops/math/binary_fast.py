@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,20 @@ Kernel = Callable[[Loops], Elementwise]
 _DIGIT = 7
 _BITS = 3 * _DIGIT
 _LARGEST_DOUBT = 2**-9  # beyond this, too many blocks would go to the rule's own kernel
+_DENOMINATORS = np.arange(2, 1025, 2)  # an odd one makes no ties, and a larger one few
+
+
+class ShortRatios(NamedTuple):
+    """A sum whose ratios are nearly `weights` over an even `denominator`, so that it often ties."""
+
+    weights: tuple[int, ...]
+    denominator: int
+    centres: tuple[int, ...]  # the inputs' zero points, after the flips of `ends`
+    zero_point: int  # the output's, likewise
+    ends: dict[str, Any]
+
+
+ForTies = Callable[[ShortRatios], Kernel | None]
 
 
 def made_once(kernel: Kernel) -> Kernel:
@@ -34,19 +48,27 @@ def with_shortcut(
     zero_points: Sequence[int],
     output: TensorType,
     bounds: Sequence[int],
+    for_ties: ForTies | None = None,
 ) -> Kernel:
     """A kernel with the results of `rule`, which is quicker where the parameters allow.
 
     What `rule` rounds must be within `error` of sum(ratio * (code - zero point)). An error of 0
-    also promises that ties go up.
+    also promises that ties go up. `for_ties` may have a kernel for ratios that defeat an estimate.
     """
     largest = max(map(abs, ratios))
     if not 2**-8 <= largest < 2**7:
         return rule
-    if error and (short := _short_sum(rule, ratios, zero_points, output, bounds)):
-        return short
-    shift = _BITS - math.frexp(largest)[1]
     to_signed = 128 if output.storage == np.uint8 else 0
+    ends = _ends(ratios, to_signed, bounds)
+    if error and (fractions := _short_fractions(ratios)):
+        centres = [(z - to_signed) ^ -(r < 0) for r, z in zip(ratios, zero_points, strict=True)]
+        short = ShortRatios(*fractions, tuple(centres), output.zero_point - to_signed, ends)
+        if kernel := _short_sum(rule, short):
+            return kernel
+        can_tie = any(weight % 2 for weight in short.weights)
+        if can_tie and for_ties and (kernel := for_ties(short)):
+            return kernel
+    shift = _BITS - math.frexp(largest)[1]
     multipliers = []
     offset = (output.zero_point - to_signed + Fraction(1, 2)) * 2**shift
     distance = Fraction(error) * 2**shift  # in units of the last digit, like the offset
@@ -76,7 +98,7 @@ def with_shortcut(
         "whole": whole,
         "shift": shift - 2 * _DIGIT,
         "doubt": _digits(fraction_bits)[:2],
-        **_ends(ratios, to_signed, bounds),
+        **ends,
     }
     return lambda loops: _kernels.elementwise.binary_fast.FastAdd(
         loops, digits, None if is_exact else rule(loops)
@@ -90,37 +112,31 @@ def all_results(kernel: Kernel) -> Array:
     return results
 
 
-def _short_sum(
-    rule: Kernel,
-    ratios: Sequence[float],
-    zero_points: Sequence[int],
-    output: TensorType,
-    bounds: Sequence[int],
-) -> Kernel | None:
-    """For ratios of one digit, if a simple rule for ties gives all 65,536 results of `rule`."""
-    shift = _DIGIT - math.frexp(max(map(abs, ratios)))[1]
-    sizes = [round(math.ldexp(abs(ratio), shift)) for ratio in ratios]
-    gaps = [abs(math.ldexp(abs(r), shift) - size) for r, size in zip(ratios, sizes, strict=True)]
-    if max(gaps) > 2**-14 or max(sizes) > 127:
+def _short_fractions(ratios: Sequence[float]) -> tuple[tuple[int, ...], int] | None:
+    sizes = np.abs(ratios)[:, None] * _DENOMINATORS
+    is_near = (np.abs(sizes - np.rint(sizes)) <= 2**-20 * sizes.max(0)).all(0)
+    if not is_near.any():
         return None
-    while shift > 1 and not any(size % 2 for size in sizes):  # so that sums fit 16 bits
-        shift, sizes = shift - 1, [size // 2 for size in sizes]
-    if shift < 1:
+    first = is_near.argmax()
+    return tuple(round(size) for size in sizes[:, first].tolist()), int(_DENOMINATORS[first])
+
+
+def _short_sum(rule: Kernel, short: ShortRatios) -> Kernel | None:
+    """For a power of two, if a simple rule for ties gives all 65,536 results of `rule`."""
+    if short.denominator.bit_count() > 1 or max(short.weights) > 127:
         return None
-    to_signed = 128 if output.storage == np.uint8 else 0
-    centres = [(z - to_signed) ^ -(r < 0) for r, z in zip(ratios, zero_points, strict=True)]
     fields = {
-        "weights": sizes[0] | sizes[1] << 8,
-        "offset": -sum(size * centre for size, centre in zip(sizes, centres, strict=True)),
-        "shift": shift,
-        "zero_point": output.zero_point - to_signed,
-        **_ends(ratios, to_signed, bounds),
+        "weights": short.weights[0] | short.weights[1] << 8,
+        "offset": -int(np.dot(short.weights, short.centres)),
+        "shift": short.denominator.bit_length() - 1,
+        "zero_point": short.zero_point,
+        **short.ends,
     }
     expected, kernels = all_results(rule), _kernels.elementwise.binary_fast
     for ties_away in (True, False):
-        short = partial(kernels.ShortAdd, fields=fields, ties_away=ties_away)
-        if np.array_equal(all_results(short), expected):
-            return short
+        kernel = partial(kernels.ShortAdd, fields=fields, ties_away=ties_away)
+        if np.array_equal(all_results(kernel), expected):
+            return kernel
     return None
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +31,15 @@ from ...tensor.dtypes import LAYOUTS
 from ..base import Input
 from ..output import code_bounds
 from ..rescaling import require_ratio, saturated_fixed_point
-from .binary_fast import Kernel, all_results, made_once, with_product_shortcut, with_shortcut
+from .binary_fast import (
+    ForTies,
+    Kernel,
+    all_results,
+    made_once,
+    with_product_shortcut,
+    with_shortcut,
+)
+from .binary_ties import tied_sum
 from .convert import quantize_now
 from .quotients import code_quotients, quotient_multiplier
 
@@ -88,10 +96,12 @@ class _Job(NamedTuple):
     def with_product_shortcut(self, kernel: Kernel, ratio: float, error: float) -> Kernel:
         return with_product_shortcut(kernel, ratio, error, self.ends)
 
-    def with_shortcut(self, kernel: Kernel, ratios: Sequence[float], error: float) -> Kernel:
+    def with_shortcut(
+        self, kernel: Kernel, ratios: Sequence[float], error: float, for_ties: ForTies | None = None
+    ) -> Kernel:
         signed = [sign * ratio for sign, ratio in zip(self.signs, ratios, strict=True)]
         zero_points = self.a.zero_point, self.b.zero_point
-        return with_shortcut(kernel, signed, error, zero_points, self.y, self.codes)
+        return with_shortcut(kernel, signed, error, zero_points, self.y, self.codes, for_ties)
 
 
 def number_scale(function: str, number: float, beside: TensorType) -> np.float32:
@@ -223,7 +233,14 @@ def _through_float(job: _Job, ties_away: bool) -> Kernel:
     # which matter only within the output's range; and the code, which is below 256.
     a, b, y = (_largest_step(job.y.dtype, end.zero_point) for end in (job.a, job.b, job.y))
     error = 2**-24 * (a * abs(ratios[0]) + b * abs(ratios[1]) + y + min(y, 128) + 128)
-    return job.with_shortcut(kernel, ratios, error)
+    signed = job.a.scale, np.float32(job.signs[1]) * job.b.scale, reciprocal
+    every_block = partial(
+        _kernels.elementwise.binary_codes.FloatAdd,
+        ends=job.ends,
+        factors=signed,
+        ties_away=ties_away,
+    )
+    return job.with_shortcut(kernel, ratios, error, lambda _: every_block)
 
 
 def _largest_step(dtype: DType, zero_point: int) -> int:
@@ -306,7 +323,8 @@ def _rescaled_sum(job: _Job, rule: Rounding, variety: Combining = Combining.FIXE
     # One unit of the wide sum from each of two roundings, and one for the multipliers' own. A shift
     # that rounds down adds another.
     units = 3 if variety is Combining.FIXED_POINT else 4
-    return job.with_shortcut(kernel, ratios, units * unit)
+    for_ties = partial(tied_sum, kernel, parameters, headroom, rule, job.signs[1])
+    return job.with_shortcut(kernel, ratios, units * unit, for_ties)
 
 
 def _shifted_sum(job: _Job) -> Kernel:
