@@ -1,4 +1,9 @@
-"""What becomes of the sums of an integer product or convolution."""
+"""What becomes of the sums of an integer product or convolution.
+
+Most rules for bytes are first estimated in float32, as 16 whole bits and 16 of fraction. That takes
+half the operations, and gives the rule's code unless it is within MARGIN of a tie. The rows that
+hold such a sum, about one sum in 8,000, are done again by the rule itself.
+"""
 from libc.stdint cimport INT32_MAX, INT32_MIN, int16_t, int32_t, int64_t
 from libc.string cimport memcpy
 
@@ -9,10 +14,11 @@ from ..fixedpoint.rounding cimport (
     rescale_in_one_sum, rescale_late, rescale_wide, saturating_shift_left,
 )
 from ..simd.vector cimport (
-    LANES, abs_i32, clamp_i8, even_lanes_unsigned, load_f32, load_f64, load_i32, max_i32, min_f32,
-    narrow_pair, narrow_pairs, odd_lanes_unsigned, round_even, saturating_add_i16, splat_f32,
+    LANES, any_below_u16, as_shorts, clamp_i8, even_lanes_unsigned, greater_i32, load_f32, load_f64,
+    load_i32, max_i32, min_f32, min_u16, multiply_add, narrow_i8, narrow_pair, narrow_pairs,
+    odd_lanes_unsigned, round_even, round_or_flag, saturating_add_i16, select_f32, splat_f32,
     splat_i16, splat_i32, splat_i64, splat_i8, store_i8, store_part, store_saturated_i16, to_f32,
-    vf32, vf64, vi16, vi32, vi64, vi8, with_sign_i32,
+    vf32, vf64, vi16, vi32, vi64, vi8,
 )
 from .panels cimport STRIP_ROWS, WIDTH
 from .tiling cimport OutputStage, Patch
@@ -25,18 +31,29 @@ PANEL_WIDTH = WIDTH
 cdef enum Way:
     ANY_RULE  # the least, and right wherever another integer way is
     TIES_UP  # rescale_in_one_sum
-    BY_SIZE  # the same on the accumulator's size, which sends ties away from zero
     IN_16_BITS  # the rule half
     IN_FLOAT32
     IN_FLOAT64
+    ESTIMATE
+    ESTIMATE_BY_SIGN  # for a rule that rounds twice, away from zero
+
+
+cdef enum:
+    # In 2**-16, for a result within 256 of the zero point. The sum and the scale each lose up to 1
+    # as floats, the product and the offset a half each, and their rounded sum three quarters.
+    MARGIN = 4
 
 
 cdef struct Channels:
     # The constants of one vector of channels.
     vi32 multiplier, shift
     vi64 even_half, odd_half
-    vf32 scale
+    vf32 scale, offset, negative_offset
     vf64 low_scale, high_scale
+
+
+cdef struct Rows:
+    Py_ssize_t first, end
 
 
 cdef struct Codes:
@@ -56,9 +73,11 @@ cdef class Rescale(OutputStage):
 
     cdef const int32_t[::1] multipliers, shifts
     cdef const float[::1] scales32
+    cdef const float[::1] offsets, negative_offsets  # of the estimate, if there is one
     cdef const double[::1] scales64
     cdef const unsigned char[::1] ways
     cdef Way common_way  # for a row that is wider than a panel
+    cdef Way first_way
     cdef Rule rule
     cdef int32_t zero_point, low, high  # the bounds are relative to the zero point
     cdef int to_signed
@@ -77,42 +96,50 @@ cdef class Rescale(OutputStage):
         self.is_plain = (low, high) == (-128, 127)
         self.ways = ways = self.choose_ways(multipliers, shifts)
         self.common_way = ways.min() if len(ways) else ANY_RULE
+        self.first_way = self.prepare_estimate(multipliers, shifts, scales)
 
     cdef choose_ways(self, multipliers, shifts):
-        # The way of a panel that starts at each channel.
-        cdef Way way = BY_SIZE if self.rule == DOUBLE and self.low < 0 else TIES_UP
+        # The exact way of a panel that starts at each channel.
+        cdef Way way = IN_16_BITS if self.rule == HALF else TIES_UP
         if self.rule == FLOAT32 or self.rule == FLOAT64:
             way = IN_FLOAT32 if self.rule == FLOAT32 else IN_FLOAT64
             return np.full(self.channels, way, "uint8")
-        if self.rule == HALF:
-            way = IN_16_BITS
-        is_hard = shifts >= 0
-        if way == BY_SIZE:
-            # Going by size is wrong for a tie in the first rounding. With m's odd part, the least
-            # such tie has the result odd / 2**(1 - shift), which must then be out of range.
-            odd = multipliers // np.maximum(multipliers & -multipliers, 1)
-            is_hard |= (odd >> np.clip(1 - shifts, 0, 31)) <= 256
+        is_hard = (shifts >= 0) | self.goes_by_sign()
         hard = np.concatenate([[0], np.cumsum(is_hard & (multipliers != 0))])
         return np.where(hard[WIDTH:] > hard[:len(hard) - WIDTH], ANY_RULE, way).astype("uint8")
+
+    cdef bint goes_by_sign(self) noexcept:
+        return self.rule == DOUBLE and self.low < 0
+
+    cdef Way prepare_estimate(self, multipliers, shifts, scales) except *:
+        # Returns ANY_RULE if there is to be none.
+        if self.itemsize > 1 or self.rule == FLOAT32 or self.rule == HALF:
+            return ANY_RULE
+        is_used = multipliers != 0
+        # A multiplier of few bits, such as a power of two, makes too many ties.
+        is_round = multipliers & ((1 << np.clip(21 - shifts, 0, 30)) - 1) == 0
+        if (is_used & ((shifts > 0) | (multipliers < 0))).any() or is_round[is_used].all():
+            return ANY_RULE
+        if self.rule != FLOAT64:
+            scales = np.ldexp(multipliers, shifts - 31)
+        # Rounding twice comes to adding the first rounding's half as well.
+        is_twice = (shifts < 0) & (self.rule != FLOAT64 and self.rule != SINGLE)
+        pushes = np.ldexp(1.0, shifts + 15) * is_twice
+        offset = 65536 * (self.zero_point - self.to_signed + 0.5) + <int>MARGIN
+        self.scales32 = np.ldexp(scales, 16).astype("float32")
+        self.offsets = (offset + pushes).astype("float32")
+        self.negative_offsets = (offset - pushes).astype("float32")
+        return ESTIMATE_BY_SIGN if self.goes_by_sign() else ESTIMATE
 
     cdef void finish(
         self, const int32_t* sums, const Patch* patch, char* out, Py_ssize_t stride
     ) noexcept nogil:
-        cdef Way way = <Way>self.ways[patch.column] if patch.columns <= WIDTH else self.common_way
-        if self.itemsize == 2:
-            finish_shorts(self, sums, patch, out, stride)
-        elif way == TIES_UP:
-            finish_bytes(self, sums, patch, out, stride, TIES_UP)
-        elif way == BY_SIZE:
-            finish_bytes(self, sums, patch, out, stride, BY_SIZE)
-        elif way == IN_16_BITS:
-            finish_bytes(self, sums, patch, out, stride, IN_16_BITS)
-        elif way == IN_FLOAT32:
-            finish_bytes(self, sums, patch, out, stride, IN_FLOAT32)
-        elif way == IN_FLOAT64:
-            finish_bytes(self, sums, patch, out, stride, IN_FLOAT64)
+        if self.first_way == ESTIMATE:
+            finish_bytes(self, sums, patch, out, stride, ESTIMATE)
+        elif self.first_way == ESTIMATE_BY_SIGN:
+            finish_bytes(self, sums, patch, out, stride, ESTIMATE_BY_SIGN)
         else:
-            finish_bytes(self, sums, patch, out, stride, ANY_RULE)
+            finish_exactly(self, sums, patch, out, stride)
 
     cdef void finish_wide(
         self, const int64_t* sums, const Patch* patch, char* out, Py_ssize_t stride
@@ -142,17 +169,47 @@ cdef class Rescale(OutputStage):
                     out[r * stride + j] = <char><int32_t>code
 
 
+cdef void finish_exactly(
+    Rescale stage, const int32_t* sums, const Patch* patch, char* out, Py_ssize_t stride
+) noexcept nogil:
+    cdef Way way = <Way>stage.ways[patch.column] if patch.columns <= WIDTH else stage.common_way
+    if stage.itemsize == 2:
+        finish_shorts(stage, sums, patch, out, stride)
+    elif way == TIES_UP:
+        finish_bytes(stage, sums, patch, out, stride, TIES_UP)
+    elif way == IN_16_BITS:
+        finish_bytes(stage, sums, patch, out, stride, IN_16_BITS)
+    elif way == IN_FLOAT32:
+        finish_bytes(stage, sums, patch, out, stride, IN_FLOAT32)
+    elif way == IN_FLOAT64:
+        finish_bytes(stage, sums, patch, out, stride, IN_FLOAT64)
+    else:
+        finish_bytes(stage, sums, patch, out, stride, ANY_RULE)
+
+
+cdef void settle_doubts(
+    Rescale stage, const int32_t* sums, Rows rows, Py_ssize_t column, Py_ssize_t columns, char* out,
+    Py_ssize_t stride,
+) noexcept nogil:
+    cdef Patch patch = Patch(0, rows.end - rows.first, column, columns, 0, 0, True, NULL)
+    finish_exactly(stage, sums + rows.first * WIDTH, &patch, out + rows.first * stride, stride)
+
+
 cdef inline Channels channels_at(Rescale stage, Py_ssize_t first, Way way) noexcept nogil:
     cdef Channels c
     cdef vi64 first_half = splat_i64(0 if stage.rule == SINGLE else 1 << 30)
     c.scale = load_f32(&stage.scales32[first])
+    c.offset = c.negative_offset = splat_f32(0)
+    if way >= ESTIMATE:
+        c.offset = load_f32(&stage.offsets[first])
+        c.negative_offset = load_f32(&stage.negative_offsets[first])
     c.low_scale = load_f64(&stage.scales64[first])
     c.high_scale = load_f64(&stage.scales64[first + LANES // 2])
     c.multiplier, c.shift = load_i32(&stage.multipliers[first]), load_i32(&stage.shifts[first])
     if way != ANY_RULE:
         c.shift = max_i32(~c.shift, splat_i32(0))
     c.even_half = c.odd_half = splat_i64(0)
-    if way == TIES_UP or way == BY_SIZE:
+    if way == TIES_UP:
         c.even_half = first_half + (splat_i64(<int64_t>1 << 31) << even_lanes_unsigned(c.shift))
         c.odd_half = first_half + (splat_i64(<int64_t>1 << 31) << odd_lanes_unsigned(c.shift))
     return c
@@ -176,6 +233,7 @@ cdef inline vi32 by_any_rule(Rescale stage, vi32 x, const Channels* c) noexcept 
 
 
 cdef inline vi32 rescale(Rescale stage, vi32 x, const Channels* c, Way way) noexcept nogil:
+    cdef vf32 offset = c.offset
     if way == ANY_RULE:
         return by_integer_rule(stage.rule, x, c)
     if way == IN_16_BITS:
@@ -186,9 +244,16 @@ cdef inline vi32 rescale(Rescale stage, vi32 x, const Channels* c, Way way) noex
         return round_even(min_f32(to_f32(x) * c.scale, splat_f32(1024)))
     if way == TIES_UP:
         return rescale_in_one_sum(x, c.multiplier, c.even_half, c.odd_half, c.shift)
-    return with_sign_i32(
-        rescale_in_one_sum(abs_i32(x), c.multiplier, c.even_half, c.odd_half, c.shift), x
+    if way == ESTIMATE_BY_SIGN:
+        offset = select_f32(greater_i32(splat_i32(0), x), c.negative_offset, offset)
+    return round_or_flag(multiply_add(offset, to_f32(x), c.scale))  # the flag has no fraction
+
+
+cdef inline bint is_in_doubt(const vi32* y, Way way) noexcept nogil:
+    cdef vi16 least = min_u16(
+        min_u16(as_shorts(y[0]), as_shorts(y[1])), min_u16(as_shorts(y[2]), as_shorts(y[3]))
     )
+    return way >= ESTIMATE and any_below_u16(least, as_shorts(splat_i32(2 * MARGIN)))
 
 
 cdef inline Codes codes_of(Rescale stage) noexcept nogil:
@@ -200,23 +265,18 @@ cdef inline Codes codes_of(Rescale stage) noexcept nogil:
     return codes
 
 
-cdef inline vi8 to_bytes(const vi32* y, const Codes* codes) noexcept nogil:
-    cdef vi8 narrowed = narrow_pairs(
-        saturating_add_i16(narrow_pair(y[0], y[1]), codes.zero_point),
-        saturating_add_i16(narrow_pair(y[2], y[3]), codes.zero_point),
-    )
+cdef inline vi8 to_bytes(const vi32* y, const Codes* codes, Way way) noexcept nogil:
+    cdef vi8 narrowed
+    if way >= ESTIMATE:
+        narrowed = narrow_i8(y[0] >> 16, y[1] >> 16, y[2] >> 16, y[3] >> 16)
+    else:
+        narrowed = narrow_pairs(
+            saturating_add_i16(narrow_pair(y[0], y[1]), codes.zero_point),
+            saturating_add_i16(narrow_pair(y[2], y[3]), codes.zero_point),
+        )
     if codes.is_plain:
         return narrowed
     return clamp_i8(narrowed, codes.low, codes.high) ^ codes.to_signed
-
-
-cdef inline void store_rows(
-    const vi32* y, const Codes* codes, char* out, Py_ssize_t stride, int rows, int vectors
-) noexcept nogil:
-    cdef vi8 narrowed = to_bytes(y, codes)
-    cdef int r
-    for r in range(rows):
-        store_part(out + r * stride, narrowed, r, vectors * LANES)
 
 
 cdef inline void finish_columns(
@@ -227,25 +287,35 @@ cdef inline void finish_columns(
     # to one of bytes. Each row that is left over then takes the place of them all.
     cdef Channels c[2]
     cdef vi32 y[4]
+    cdef vi8 narrowed
     cdef Codes codes = codes_of(stage)
+    cdef Rows doubts = Rows(rows, 0)
     cdef int together = 4 // vectors
-    cdef const int32_t* end = sums + rows // together * together * WIDTH
+    cdef Py_ssize_t row = 0
     cdef int v
     for v in range(vectors):
         c[v] = channels_at(stage, channel + v * LANES, way)
-    while sums != end:
+    while row + together <= rows:
         for v in range(4):
-            y[v] = load_i32(sums + v // vectors * WIDTH + v % vectors * LANES)
+            y[v] = load_i32(sums + (row + v // vectors) * WIDTH + v % vectors * LANES)
             y[v] = rescale(stage, y[v], &c[v % vectors], way)
-        store_rows(y, &codes, out, stride, together, vectors)
-        sums, out = sums + together * WIDTH, out + together * stride
-    for _ in range(rows % together):
+        narrowed = to_bytes(y, &codes, way)
+        for v in range(together):
+            store_part(out + (row + v) * stride, narrowed, v, vectors * LANES)
+        if is_in_doubt(y, way):
+            doubts = Rows(min(doubts.first, row), row + together)
+        row += together
+    while row < rows:
         for v in range(vectors):
-            y[v] = rescale(stage, load_i32(sums + v * LANES), &c[v], way)
+            y[v] = rescale(stage, load_i32(sums + row * WIDTH + v * LANES), &c[v], way)
         for v in range(vectors, 4):
             y[v] = y[0]
-        store_rows(y, &codes, out, stride, 1, vectors)
-        sums, out = sums + WIDTH, out + stride
+        store_part(out + row * stride, to_bytes(y, &codes, way), 0, vectors * LANES)
+        if is_in_doubt(y, way):
+            doubts = Rows(min(doubts.first, row), row + 1)
+        row += 1
+    if doubts.end:
+        settle_doubts(stage, sums, doubts, channel, vectors * LANES, out, stride)
 
 
 cdef inline Py_ssize_t finish_row(
@@ -261,7 +331,9 @@ cdef inline Py_ssize_t finish_row(
         for v in range(4):
             c = channels_at(stage, patch.column + j + v * LANES, way)
             y[v] = rescale(stage, load_i32(sums + j + v * LANES), &c, way)
-        store_i8(out + j, to_bytes(y, &codes))
+        store_i8(out + j, to_bytes(y, &codes, way))
+        if is_in_doubt(y, way):
+            settle_doubts(stage, sums + j, Rows(0, 1), patch.column + j, 4 * LANES, out + j, 0)
         j += 4 * LANES
     return j
 
