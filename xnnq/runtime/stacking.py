@@ -45,7 +45,11 @@ def run_cases(
     returned = plan.output_types[: len(plan.output_types) - len(state)]
     types = [_stacked("run_many", type, count) for type in returned]
     results = [np.empty(type.shape, type.storage) for type in types]
-    refused = np.full(count, -1, np.int64)
+    refused = np.empty(count, np.int64)
+    buffers: list[tuple[Array, bool] | None] = [(array, True) for array in inputs]
+    buffers += [(array, False) for array in state]
+    buffers += [(array, True) for array in results]
+    buffers += [None] * (len(state) + 1)  # the updates, and the workspace
 
     def run_from(start: int, program: Program, together: int, threads: int) -> int:
         """Returns where it stops: at a batch with a refusal, or where too few cases are left."""
@@ -54,26 +58,20 @@ def run_cases(
         each, workers = _GUESSED_SLOWNESS * 1e-9 * program.nanoseconds, usable_threads(threads)
         while left := (count - start) // together:
             size = min(workers * max(int(_BATCH_SECONDS / max(each, 1e-9)), 1), left)
-            part = slice(start, start + size * together)
-            buffers = [
-                *((array[part], True) for array in inputs),
-                *((array, False) for array in state),
-                *((array[part], True) for array in results),
-                *[None] * (len(state) + 1),  # the updates, and the workspace
-            ]
-            began = perf_counter()
-            if run_step(Cases(program, buffers, size), [], [refused[part]], threads):
+            began, step = perf_counter(), Cases(program, buffers, start, size, together)
+            if run_step(step, [], [refused], threads):
                 break
-            start, each = part.stop, (perf_counter() - began) / -(-size // workers)
+            start, each = start + size * together, (perf_counter() - began) / -(-size // workers)
         return start
 
     start = 0 if block is None else run_from(0, block.program, BLOCK_CASES, threads)
     if (start := run_from(start, plan.program, 1, threads)) < count:
         # Threads all stop at any refusal, so only one thread is sure to meet the first.
-        refused[start:] = -1
-        run_from(start, plan.program, 1, threads=1)
-        case = int(np.argmax(refused >= 0))
-        raise InvalidParameterError(f"run_many: case {case}: {plan.refusals[refused[case]]}")
+        start = run_from(start, plan.program, 1, threads=1)
+        tile = int(np.argmax(refused >= 0))
+        raise InvalidParameterError(
+            f"run_many: case {start + tile}: {plan.refusals[refused[tile]]}"
+        )
     return list(map(tensor_from, results, types))
 
 
@@ -92,6 +90,7 @@ def _stacked_input(op: str, name: str, type: TensorType) -> Value:
     return Value(None, name, _stacked(op, type, None))
 
 
+@lru_cache(maxsize=16)
 def _stacked(op: str, type: TensorType, count: int | None) -> TensorType:
     require_unpacked(op, type)
     require_rank(op, f"a stack of {type}", len(type.shape) + 1)
