@@ -108,7 +108,7 @@ class Kernel(Extension):
 
     def words(self) -> set[str]:
         files = (Path(file) for file in self.cython_files() if not file.endswith(VOCABULARY))
-        return {word for file in files for word in re.findall(r"\w+", file.read_text("utf-8"))}
+        return {word for file in files for word in re.findall(r"\w+", without_comments(file))}
 
     def headers(self) -> list[str]:
         """The project's headers that the last compilation read."""
@@ -117,10 +117,14 @@ class Kernel(Extension):
         return re.findall(rf"(?<!\S){KERNELS.as_posix()}/\S+\.h", text)
 
 
+def without_comments(path: Path) -> str:
+    return re.sub(r"# .*", "", path.read_text("utf-8"))
+
+
 @cache
 def read_by(path: Path) -> list[Path]:
     """The project's files that Cython reads for this one. Asking Cython would take seconds."""
-    text = re.sub(r"#.*", "", path.read_text("utf-8"))
+    text = without_comments(path)
     package = ".".join(path.parent.parts)
     names = [f"{package}.{path.stem}"]
     for module, listed in re.findall(r"(?m)^(?:from (\S+) )?cimport (\([^)]*|.*)", text):

@@ -40,7 +40,7 @@ def test_a_variant_takes_the_kernels_that_it_lacks_from_the_one_that_it_extends(
 
 
 @pytest.mark.parametrize(
-    "variant", sorted({"sse9", "avx512", "avx512bw", "avx2"} - set(xnnq.cpu_variants()))
+    "variant", sorted({"sse9", "avx512", "avx512bw", "avx_vnni", "avx2"} - set(xnnq.cpu_variants()))
 )
 def test_a_variant_that_cannot_run_is_refused(variant):
     result = python("import xnnq", XNNQ_CPU=variant)

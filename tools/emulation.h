@@ -2,6 +2,8 @@
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512.h>
 
+#include "dpbusd.h"
+
 /* Inlining the emulation would make the build take several times as long. */
 #ifdef OP
 #undef OP
@@ -45,7 +47,7 @@
 
 /* SIMDe's own products take so long that a model would run for minutes. */
 #define PAIRWISE(f, a, b) ({ union { __m512i all; __m256i half[2]; } p = {a}, q = {b}; p.half[0] = f(p.half[0], q.half[0]); p.half[1] = f(p.half[1], q.half[1]); p.all; })
-#define DOT(u, s) _mm256_add_epi32(_mm256_madd_epi16(u & _mm256_set1_epi16(255), _mm256_srai_epi16(_mm256_slli_epi16(s, 8), 8)), _mm256_madd_epi16(_mm256_srli_epi16(u, 8), _mm256_srai_epi16(s, 8)))
+#define DOT(u, s) dpbusd(_mm256_setzero_si256(), u, s)
 #undef _mm512_madd_epi16
 #undef _mm512_dpbusd_epi32
 #define _mm512_madd_epi16(a, b) PAIRWISE(_mm256_madd_epi16, a, b)

@@ -59,6 +59,15 @@ avx512() {
     test_emulated avx512 "not avx512-3 and not avx512bw-3" "$python"
 }
 
+# Nor has it AVX-VNNI, whose one instruction is spelled with those of AVX2.
+avx_vnni() {
+    enter_copy avx_vnni
+    sed -i 's/, "avxvnni")/,)/' xnnq/_kernels/variants.py
+    sed -i 's/_mm256_dpbusd_avx_epi32/dpbusd/; s/<immintrin.h>/<dpbusd.h>/' xnnq/_kernels/simd/avx2.h
+    CPATH=tools XNNQ_VARIANTS="avx_vnni avx2" build_kernels "$python"
+    test_emulated avx_vnni "not avx2 and not baseline" "$python"
+}
+
 aarch64() {
     enter_copy aarch64
     local compiler=aarch64-linux-gnu-gcc
@@ -123,7 +132,7 @@ huge() {
     "$python" -m pytest --quiet -m huge
 }
 
-[ $# -gt 0 ] || set -- oldest newest nehalem haswell avx512 aarch64 windows litert_arm64 huge
+[ $# -gt 0 ] || set -- oldest newest nehalem haswell avx512 avx_vnni aarch64 windows litert_arm64 huge
 for platform in "$@"; do
     echo "== $platform"
     ("$platform")

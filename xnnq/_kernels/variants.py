@@ -7,6 +7,7 @@ _X86_64_V4 = (*_X86_64_V3, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx51
 VARIANTS: dict[str, tuple[str, ...]] = {
     "avx512": (*_X86_64_V4, "avx512vnni", "avx512vbmi"),
     "avx512bw": _X86_64_V4,
+    "avx_vnni": (*_X86_64_V3, "avxvnni"),
     "avx2": _X86_64_V3,
     "neon_dot": ("arch=armv8.2-a+dotprod",),
     "baseline": (),
@@ -14,4 +15,4 @@ VARIANTS: dict[str, tuple[str, ...]] = {
 
 # Variants that differ from another only by a block `#ifdef XNNQ_VARIANT_<name>` in their header.
 # A kernel that uses nothing from that block is compiled and installed once for the two.
-EXTENDS = {"avx512": "avx512bw"}
+EXTENDS = {"avx512": "avx512bw", "avx_vnni": "avx2"}

@@ -1,4 +1,4 @@
-/* x86-64-v3. */
+/* x86-64-v3, with AVX-VNNI or without. */
 #include <immintrin.h>
 
 #define I(x) ((__m256i)(x))
@@ -58,13 +58,8 @@ OP vi32 high_words(vi64 even, vi64 odd) { return (vi32)_mm256_blend_epi32(_mm256
 OP void store_low_words(void *p, vi64 x) { _mm_storeu_si128(p, _mm256_castsi256_si128(_mm256_permutevar8x32_epi32(I(x), _mm256_setr_epi32(0, 2, 4, 6, 0, 0, 0, 0)))); }
 OP vi64 widen_i32(const void *p) { return (vi64)_mm256_cvtepi32_epi64(_mm_loadu_si128(p)); }
 
-/* vpmaddubsw saturates, so an exact product widens both sides to 16 bits. */
 #define TILE_ROWS 6
 #define TILE_VECTORS 2
-#define DOT_DEPTH 2
-OP void store_dot_inputs(void *p, vi8 x) { _mm256_storeu_si256(p, _mm256_cvtepu8_epi16(_mm256_castsi256_si128(I(x)))); _mm256_storeu_si256((__m256i *)p + 1, _mm256_cvtepu8_epi16(_mm256_extracti128_si256(I(x), 1))); }
-OP vi32 load_dot_weights(const void *p) { return (vi32)_mm256_cvtepi8_epi16(_mm_loadu_si128(p)); }
-OP vi32 dot(vi32 sum, vi32 inputs, vi32 weights) { return sum + (vi32)_mm256_madd_epi16(I(inputs), I(weights)); }
 OP vf32 multiply_add(vf32 sum, vf32 a, vf32 b) { return _mm256_fmadd_ps(a, b, sum); }
 
 OP vf64 low_f32_to_f64(vf32 x) { return _mm256_cvtps_pd(_mm256_castps256_ps128(x)); }
@@ -80,14 +75,31 @@ OP void store_f16(void *p, vf32 x) { _mm_storeu_si128(p, _mm256_cvtps_ph(x, _MM_
 typedef VECTOR(int8_t, 16) vbytes;
 OP vbytes permute(vbytes x, vbytes order) { return (vbytes)_mm_shuffle_epi8((__m128i)x, (__m128i)order); }
 
-OP vi32 nibble_dot(vi32 sum, vi8 nibbles, vi32 inputs) { return (vi32)((vi16)sum + weigh_pairs((vi8)inputs, (vi16)nibbles)); }
-OP vi32 nibble_total(vi32 sum) { return multiply_pairs((vi16)sum, splat_i16(1)); }
-
-#define BOTH_HALVES(p) _mm256_broadcastq_epi64(_mm_loadl_epi64((const __m128i *)(p)))
-OP vi32 load_dot_taps(const char *p, intptr_t step) { return (vi32)_mm256_shuffle_epi8(_mm256_blend_epi32(BOTH_HALVES(p), BOTH_HALVES(p + step), 0xcc), I(((vi32){0, 1, 2, 3, 4, 5, 6, 7}) * 0x10001 + (int32_t)0x80088000)); }
 OP vi32 gather_i32(const int32_t *table, vi32 i) { return (vi32)_mm256_i32gather_epi32(table, I(i), 4); }
 OP vi32 abs_i32(vi32 x) { return (vi32)_mm256_abs_epi32(I(x)); }
 OP vi32 with_sign_i32(vi32 size, vi32 sign) { return (vi32)_mm256_sign_epi32(I(size), I(sign)); }
 
 #define LOOKUP_BYTES 16
 OP vi8 look_up(const void *table, vi8 index) { return (vi8)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(table)), _mm256_adds_epu8(I(index), _mm256_set1_epi8(0x70))); }
+
+#define BOTH_HALVES(p) _mm256_broadcastq_epi64(_mm_loadl_epi64((const __m128i *)(p)))
+#ifdef XNNQ_VARIANT_avx_vnni
+#define DOT_DEPTH 4
+OP void store_dot_inputs(void *p, vi8 x) { store_i8(p, x); }
+OP vi32 load_dot_weights(const void *p) { return load_i32(p); }
+OP vi32 dot(vi32 sum, vi32 inputs, vi32 weights) { return (vi32)_mm256_dpbusd_avx_epi32(I(sum), I(inputs), I(weights)); }
+OP vi32 nibble_dot(vi32 sum, vi8 nibbles, vi32 inputs) { return dot(sum, (vi32)nibbles, inputs); }
+OP vi32 nibble_total(vi32 sum) { return sum; }
+#define TWO_TAPS(p, step) _mm256_unpacklo_epi32(BOTH_HALVES(p), BOTH_HALVES((p) + (step)))
+#define BY_LANE(x, low, high) (vi32)_mm256_shuffle_epi8(x, I(((vi32){0, 1, 2, 3, 0, 1, 2, 3}) * 0x01010101 + ((vi32){low, low, low, low, high, high, high, high})))
+OP vi32 load_dot_taps(const char *p, intptr_t step) { return BY_LANE(_mm256_blend_epi32(TWO_TAPS(p, step), _mm256_shuffle_epi32(TWO_TAPS(p + 2 * step, step), 0x4e), 0x3c), 0x0c080400, 0x04000c08); }
+OP vi32 load_three_taps(const char *p, intptr_t step) { return BY_LANE(_mm256_blend_epi32(TWO_TAPS(p, step), BOTH_HALVES(p + 2 * step), 0x24), 0x00080400, 0x00040c08); }
+#else /* vpmaddubsw saturates, so an exact product widens both sides to 16 bits. */
+#define DOT_DEPTH 2
+OP void store_dot_inputs(void *p, vi8 x) { _mm256_storeu_si256(p, _mm256_cvtepu8_epi16(_mm256_castsi256_si128(I(x)))); _mm256_storeu_si256((__m256i *)p + 1, _mm256_cvtepu8_epi16(_mm256_extracti128_si256(I(x), 1))); }
+OP vi32 load_dot_weights(const void *p) { return (vi32)_mm256_cvtepi8_epi16(_mm_loadu_si128(p)); }
+OP vi32 dot(vi32 sum, vi32 inputs, vi32 weights) { return sum + (vi32)_mm256_madd_epi16(I(inputs), I(weights)); }
+OP vi32 nibble_dot(vi32 sum, vi8 nibbles, vi32 inputs) { return (vi32)((vi16)sum + weigh_pairs((vi8)inputs, (vi16)nibbles)); }
+OP vi32 nibble_total(vi32 sum) { return multiply_pairs((vi16)sum, splat_i16(1)); }
+OP vi32 load_dot_taps(const char *p, intptr_t step) { return (vi32)_mm256_shuffle_epi8(_mm256_blend_epi32(BOTH_HALVES(p), BOTH_HALVES(p + step), 0xcc), I(((vi32){0, 1, 2, 3, 4, 5, 6, 7}) * 0x10001 + (int32_t)0x80088000)); }
+#endif

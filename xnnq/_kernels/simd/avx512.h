@@ -85,6 +85,7 @@ OP vi32 nibble_dot(vi32 sum, vi8 nibbles, vi32 inputs) { return dot(sum, (vi32)n
 OP vi32 nibble_total(vi32 sum) { return sum; }
 #define TWO_TAPS(p, step) _mm512_castsi256_si512(_mm256_loadu2_m128i((const __m128i *)((p) + (step)), (const __m128i *)(p)))
 OP vi32 load_dot_taps(const char *p, intptr_t step) { return (vi32)_mm512_permutex2var_epi8(TWO_TAPS(p, step), I(((vi32){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}) * 0x01010101 + 0x50401000), TWO_TAPS(p + 2 * step, step)); }
+OP vi32 load_three_taps(const char *p, intptr_t step) { return (vi32)_mm512_permutex2var_epi8(TWO_TAPS(p, step), I(((vi32){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}) * 0x01010101 + 0x40401000), _mm512_castsi128_si512(_mm_loadu_si128((const __m128i *)(p + 2 * step)))); }
 #define LOOKUP_BYTES 64
 OP vi8 look_up(const void *table, vi8 index) { return (vi8)_mm512_maskz_permutexvar_epi8(_mm512_testn_epi8_mask(I(index), I(splat_i8(0xc0))), I(index), I(load_i8(table))); }
 #else /* avx2.h has the reasons */

@@ -13,7 +13,7 @@
 #if defined(XNNQ_VARIANT_avx512) || defined(XNNQ_VARIANT_avx512bw)
 #define VECTOR_BYTES 64
 #define INSTRUCTION_SET "avx512.h"
-#elif defined(XNNQ_VARIANT_avx2)
+#elif defined(XNNQ_VARIANT_avx_vnni) || defined(XNNQ_VARIANT_avx2)
 #define VECTOR_BYTES 32
 #define INSTRUCTION_SET "avx2.h"
 #elif defined(XNNQ_VARIANT_neon_dot)
@@ -140,6 +140,9 @@ OP vi32 abs_i32(vi32 x) { return with_sign_i32(x, x); }
 #define HAS_F16 0
 #define widen_f16(p) splat_f32(0)
 #define store_f16(p, x)
+#endif
+#if DOT_DEPTH < 4
+#define load_three_taps load_dot_taps
 #endif
 #ifndef LOOKUP_BYTES
 #define LOOKUP_BYTES 0

@@ -189,6 +189,7 @@ cdef extern from "<simd/vector.h>" nogil:
 
     void store_dot_inputs(void* p, vi8 x)  # writes one 32-bit word for each DOT_DEPTH bytes
     vi32 load_dot_taps(const char* p, Py_ssize_t step)  # lane i has p[i], p[i + step], ...
+    vi32 load_three_taps(const char* p, Py_ssize_t step)  # of four, the last being any byte
     vi32 load_dot_weights(const void* p)  # reads DOT_DEPTH bytes for each lane
     vi32 dot(vi32 sum, vi32 inputs, vi32 weights)
     vf32 multiply_add(vf32 sum, vf32 a, vf32 b)  # fused where the CPU can: not for exact rules

@@ -1,0 +1,1 @@
+"""The build puts the avx_vnni kernels here."""
