@@ -43,8 +43,10 @@ def test_steps_stay_inside_their_memory(variant, workload):
     promised, runs = WORKLOADS[workload], []
     if not _kernels.movement.shuffle.VECTOR_NBYTES:
         promised = promised - {"movement.shuffle.Shuffle"}
-    if not _kernels.gemm.winograd.IS_FASTER:
-        promised = promised - {"gemm.winograd.Winograd"}
+    if not _kernels.shortcuts.winograd.IS_FASTER:
+        promised = promised - {"shortcuts.winograd.Winograd"}
+    if not _kernels.shortcuts.small_weights.IS_FASTER:
+        promised = {name for name in promised if "small_weights" not in name}
     if not _kernels.gemm.depthwise.SLIDING_IS_FASTER:
         promised = promised - {"gemm.depthwise.Sliding"}
     if _kernels.variant == "baseline":  # one variant shows that the fences change no result

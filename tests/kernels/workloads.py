@@ -333,7 +333,17 @@ def convolutions(rng):
         yield layer(xnnq.conv2d, rng, data(rng, (1, 4, 5, 9), dtype), (15, 2, 3, 3))
 
 
-@reaches("gemm.winograd.Winograd")
+@reaches("shortcuts.small_weights.SmallGemm shortcuts.small_weights.SmallRow")
+def products_of_small_weights(rng):
+    for image, size in ((1, 1, 1, 35), 1), ((2, 5, 3, 35), 1), ((1, 4, 5, 17), 2):
+        for largest in (4, 60):
+            codes = rng.integers(-largest, largest, (61, size, size, image[3]), np.int8)
+            codes[-1, -1, -1, -3:] = 127
+            weights = xnnq.QTensor(codes, 0.01)
+            yield xnnq.conv2d(data(rng, image, "qint8"), weights, padding="same", scale=0.3)
+
+
+@reaches("shortcuts.winograd.Winograd")
 def convolutions_by_winograd(rng):
     for shape, padding in ((2, 7, 9, 18), "same"), ((1, 10, 8, 16), "valid"):
         for dtype in ("qint8", "quint8"):

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from . import parallel as parallel
     from . import quantize as quantize
     from . import reduce as reduce
+    from . import shortcuts as shortcuts
     from .engine import scheduler as scheduler
 
 # Asked before xnnq's own modules load libgomp.

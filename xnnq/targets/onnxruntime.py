@@ -39,11 +39,11 @@ from ..ops.math.reduction import Mean, Product, Summation
 from ..ops.nn.activation import HardSwish, LeakyRelu, Sigmoid, Squashing, Unary
 from ..ops.nn.convolution import Conv2d, DepthwiseConv2d
 from ..ops.nn.dynamic_fully_connected import DynamicFullyConnected, NBitsFullyConnected
+from ..ops.nn.gemm.saturating import saturating_share
 from ..ops.nn.matmul import MatMul
 from ..ops.nn.normalizing import Normalizing
 from ..ops.nn.pooling import Pool
 from ..ops.nn.resize import Resize
-from ..ops.nn.saturating_gemm import saturating_share
 from ..ops.nn.softmax import Softmax
 from ..ops.nn.transposed_convolution import TransposeConv2d
 from ..ops.nn.weighted import Weighted

@@ -14,6 +14,5 @@ if TYPE_CHECKING:
     from . import output_stage as output_stage
     from . import saturating as saturating
     from . import tiling as tiling
-    from . import winograd as winograd
 else:
     __getattr__ = kernel_loader(__name__)

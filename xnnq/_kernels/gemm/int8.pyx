@@ -13,25 +13,25 @@ zero to a multiple of DOT_DEPTH.
 """
 from cython cimport final
 from libc.stdint cimport INT32_MAX, int8_t, int32_t, int64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from ..engine.codes cimport INT8, UINT8, storage_of
 from ..engine.scheduler cimport ALIGNMENT, Step, divide_up, round_up
 from ..movement.tiles cimport transpose_tile
 from ..simd.vector cimport (
-    DOT_DEPTH, DOT_OFFSET, LANES, TILE_ROWS, TILE_VECTORS, VECTOR_BYTES, dot, load_dot_taps,
-    load_dot_weights, load_i32, load_i8, prefetch, splat_i32, splat_i8, splat_word,
-    store_dot_inputs, store_i32, store_saturated_i16, vi32, vi8, widen_i8, widen_u8,
+    DOT_DEPTH, DOT_OFFSET, LANES, TILE_ROWS, TILE_VECTORS, dot, load_dot_taps, load_dot_weights,
+    load_i32, prefetch, splat_i32, splat_word, store_i32, store_saturated_i16, vi32, widen_i8,
+    widen_u8,
 )
 from .bands cimport Band
 from .panels cimport SAFE_DEPTH, STRIP_ROWS, WIDTH, PanelHeader, dot_flip, vectors_for
 from .tiling cimport OutputStage, Patch, IndirectGemm
+from .words cimport READ_SIZE, store_words
 
 import numpy as np
 
 
 cdef enum:
-    READ_SIZE = 4 // DOT_DEPTH
     ROWS_AHEAD = 32  # of those that are packed, which lie too far apart for the CPU to foresee
 
 INPUT_READ_SIZE = READ_SIZE
@@ -353,19 +353,9 @@ cdef class Gemm(IndirectGemm):
     cdef void prepare(
         self, const char* x, Py_ssize_t row, Py_ssize_t rows, char* scratch
     ) noexcept nogil:
-        cdef char last[VECTOR_BYTES]
         cdef Py_ssize_t lines = self.lines_for(rows)
-        cdef Py_ssize_t nbytes = lines * self.image.padded_nbytes
-        cdef const char* codes = self.pad_band(x, row, lines, False, scratch + self.padded_offset)
-        cdef vi8 flips = splat_i8(self.flip)
-        cdef Py_ssize_t k = 0
-        while k + VECTOR_BYTES <= nbytes:
-            store_dot_inputs(scratch + k * READ_SIZE, load_i8(codes + k) ^ flips)
-            k += VECTOR_BYTES
-        if k < nbytes:  # what lies beyond meets weights of zero
-            memset(last, 0, VECTOR_BYTES)
-            memcpy(last, codes + k, nbytes - k)
-            store_dot_inputs(scratch + k * READ_SIZE, load_i8(last) ^ flips)
+        x = self.pad_band(x, row, lines, False, scratch + self.padded_offset)
+        store_words(x, lines * self.image.padded_nbytes, self.flip, scratch)
 
     cdef void multiply(self, const Patch* patch, char** operands, char* scratch) noexcept nogil:
         cdef int32_t sums[STRIP_ROWS * WIDTH]

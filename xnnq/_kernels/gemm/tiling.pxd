@@ -71,3 +71,10 @@ cdef inline Py_ssize_t even_share(
     # The rows of a band that fits the L2 cache. Equal bands give threads equal shares.
     cdef Py_ssize_t most_rows = max(128 * 1024 // max(row_nbytes, 512), unit)
     return round_up(max(divide_up(rows, max(divide_up(rows, most_rows), 1)), 1), unit)
+
+
+cdef inline void finish_row(
+    OutputStage stage, const int32_t* sums, Py_ssize_t column, Py_ssize_t end, char* y
+) noexcept nogil:
+    cdef Patch patch = Patch(0, 1, column, end - column, 0, 0, True, NULL)
+    stage.finish(sums, &patch, y + column * stage.itemsize, 0)

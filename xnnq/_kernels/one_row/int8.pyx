@@ -4,46 +4,24 @@ They are so short that the fixed costs of bands and patches would be most of the
 sums of many panels go to the output stage as one long row.
 """
 from libc.stdint cimport int32_t
-from libc.string cimport memcpy, memset
 
 from ..engine.codes cimport INT8, storage_of
 from ..engine.scheduler cimport Step, divide_up, round_up
 from ..gemm.panels cimport STRIP_ROWS, WIDTH, PanelHeader, dot_flip, vectors_for
-from ..gemm.tiling cimport OutputStage, Patch
+from ..gemm.tiling cimport OutputStage, finish_row
+from ..gemm.words cimport READ_SIZE, store_words
 from ..simd.vector cimport (
     DOT_DEPTH, LANES, TILE_VECTORS, VECTOR_BYTES, as_shorts, dot, load_dot_weights, load_i32,
-    load_i8, multiply_pairs, splat_i32, splat_i8, splat_word, store_dot_inputs, store_i32, vi32,
-    vi8, widen_u8,
+    multiply_pairs, splat_i32, splat_word, store_i32, vi32, widen_u8,
 )
 
 import numpy as np
 
 
 cdef enum:
-    READ_SIZE = 4 // DOT_DEPTH
     SUMS = 8  # vectors of them in registers, which hide the dot product's latency
     TOGETHER = SUMS // TILE_VECTORS  # panels
     LONGEST_ROW = STRIP_ROWS * WIDTH
-
-
-cdef inline void finish_row(
-    OutputStage stage, const int32_t* sums, Py_ssize_t column, Py_ssize_t end, char* y
-) noexcept nogil:
-    cdef Patch patch = Patch(0, 1, column, end - column, 0, 0, True, NULL)
-    stage.finish(sums, &patch, y + column * stage.itemsize, 0)
-
-
-cdef inline void store_words(const char* x, Py_ssize_t depth, int flip, char* words) noexcept nogil:
-    cdef char last[VECTOR_BYTES]
-    cdef vi8 flips = splat_i8(flip)
-    cdef Py_ssize_t k = 0
-    while k + VECTOR_BYTES <= depth:
-        store_dot_inputs(words + k * READ_SIZE, load_i8(x + k) ^ flips)
-        k += VECTOR_BYTES
-    if k < depth:  # what lies beyond meets weights of zero
-        memset(last, 0, VECTOR_BYTES)
-        memcpy(last, x + k, depth - k)
-        store_dot_inputs(words + k * READ_SIZE, load_i8(last) ^ flips)
 
 
 cdef inline bint accumulate(

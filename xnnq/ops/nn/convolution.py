@@ -34,7 +34,7 @@ from ..base import (
 from ..math.convert import chain, quantize_rows
 from .dynamic_convolution import dynamic_gemm
 from .dynamic_fully_connected import MAX_INT8_DEPTH, DynamicFullyConnected
-from .gemm import CHANNEL_NBYTES, Filters, Multiply
+from .gemm.filters import CHANNEL_NBYTES, Filters, Multiply
 from .padding import Padding, Pair, placed
 from .weighted import (
     SIGNED_WEIGHTS,

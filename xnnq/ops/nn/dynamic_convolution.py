@@ -12,7 +12,8 @@ from ...tensor import DType, TensorType
 from ..base import Call, Operand, Part, Place, Temporary
 from ..math.convert import quantize_rows
 from .dynamic_fully_connected import finishing_columns
-from .gemm import Filters, Multiply, byte_gemm
+from .gemm.filters import Filters, Multiply
+from .gemm.products import byte_gemm
 
 _PARAMETERS_NBYTES = 8  # of each row, at the end of a dynamic buffer
 

@@ -35,7 +35,8 @@ from ..math.convert import chain, quantize_rows
 from ..output import OutputOptions
 from .bias import require_bias_shape
 from .fully_connected import FullyConnected
-from .gemm import Filters, byte_gemm
+from .gemm.filters import Filters
+from .gemm.products import byte_gemm
 from .weighted import LayerArithmetic, are_centred_bytes, require_constant_weights, weights_place
 
 WEIGHTS = (DType.qcint8, *FOUR_BIT, DType.qint8)

@@ -11,7 +11,7 @@ from ..._support.errors import InvalidParameterError
 from ...arithmetic import Accumulation, Blocks
 from ...tensor import TensorType
 from ..base import Call, Cost, Input, Lowering, Operand, Output, Shapes, Types
-from .gemm import CHANNEL_NBYTES, Filters
+from .gemm.filters import CHANNEL_NBYTES, Filters
 from .weighted import LayerArithmetic, Weighted, weights_place
 
 

@@ -44,7 +44,8 @@ from ..rescaling import accumulator_ratios, output_stage
 from .batched_gemm import Codes, Sizes, batched, batched_product
 from .bias import bias_bits
 from .dynamic_fully_connected import MAX_INT8_DEPTH, finishing_columns
-from .gemm import CHANNEL_NBYTES, MAX_BYTE_DEPTH, byte_plane, byte_planes, panels_nbytes
+from .gemm.filters import CHANNEL_NBYTES, panels_nbytes
+from .gemm.products import MAX_BYTE_DEPTH, byte_plane, byte_planes
 from .weighted import LayerArithmetic, require_constant_weights
 
 SIGNED_BYTES = (DType.qint8, DType.qcint8)

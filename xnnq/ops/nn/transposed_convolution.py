@@ -32,7 +32,7 @@ from ..base import (
     require_dtype,
 )
 from .convolution import Conv2d
-from .gemm import Filters, Multiply
+from .gemm.filters import Filters, Multiply
 from .padding import Pair
 from .weighted import LayerArithmetic, packed_size, weights_place
 

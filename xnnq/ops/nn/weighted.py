@@ -33,8 +33,9 @@ from ..base import (
 from ..output import OutputOptions, code_bounds
 from ..rescaling import Requantizer, accumulator_ratios, fixed_point, output_stage
 from .bias import bias_bits, bias_codes, require_bias_scale, validate_bias
-from .gemm import Bias, Filters, Multiply, StageFor, float_gemm, integer_gemm, panels_nbytes
-from .saturating_gemm import saturating_gemm
+from .gemm.filters import Bias, Filters, Multiply, StageFor, panels_nbytes
+from .gemm.products import float_gemm, integer_gemm
+from .gemm.saturating import saturating_gemm
 
 SIGNED_WEIGHTS = (DType.qint8, DType.qcint8, DType.qcint4)
 

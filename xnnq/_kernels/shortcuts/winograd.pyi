@@ -3,8 +3,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .bands import Band
-from .tiling import IndirectGemm, OutputStage
+from ..gemm.bands import Band
+from ..gemm.tiling import IndirectGemm, OutputStage
 
 INPUT_READ_SIZE: int
 IS_FASTER: bool

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ... import _kernels
-from ..._kernels.gemm.bands import plan_band
-from ..._kernels.gemm.windows import Windows
-from ..._support.arrays import Array
-from ..base import Call, Place
-from .gemm import Filters, Multiply, StageFor
+from .... import _kernels
+from ...._kernels.gemm.bands import plan_band
+from ...._kernels.gemm.windows import Windows
+from ...._support.arrays import Array
+from ...base import Call, Place
+from .filters import Filters, Multiply, StageFor
 
 _LARGEST_PAIR = 128  # of weights with one sign, whose products with 255 still fit int16
 

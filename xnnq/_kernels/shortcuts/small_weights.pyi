@@ -1,0 +1,34 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..engine.scheduler import Step
+from ..gemm.bands import Band
+from ..gemm.tiling import IndirectGemm, OutputStage
+
+IS_FASTER: bool
+
+def packed(weights: NDArray[np.int8], starts: NDArray[np.int32]) -> NDArray[np.uint8] | None: ...
+
+class SmallGemm(IndirectGemm):
+    def __init__(
+        self,
+        band: Band,
+        run_length: int,
+        channels: int,
+        packed_nbytes: int,
+        input_dtype: np.dtype[Any],
+        stage: OutputStage,
+    ) -> None: ...
+
+class SmallRow(Step):
+    def __init__(
+        self,
+        runs: int,
+        run_length: int,
+        channels: int,
+        packed_nbytes: int,
+        input_dtype: np.dtype[Any],
+        stage: OutputStage,
+    ) -> None: ...

@@ -1,0 +1,1 @@
+"""What products and convolutions share: packing weights, and choosing the kernel for a layer."""
