@@ -421,6 +421,8 @@ def reductions(rng):
         for axis in range(3):
             yield from (xnnq.mean(x, axis), xnnq.argmax(x, axis))
         yield xnnq.mean(x, (0, 2), target="xnnpack")
+    for columns, dtype in product((8, 9, 17, 32, 47, 2050), DTYPES):  # the last rows go together
+        yield xnnq.mean(data(rng, (16, columns), dtype), 0)
 
 
 @reaches(

@@ -66,6 +66,19 @@ def test_any_and_all(kernels, rng):
             same(xnnq.all(~x, axes), (~x).all(axes))
 
 
+@pytest.mark.parametrize("columns", [3, 17, 64, 130, 2600])
+def test_nan_and_the_signs_of_zeros_among_many_rows(kernels, rng, columns):
+    x = rng.normal(size=(19, columns)).astype(np.float32)
+    x[rng.random(x.shape) < 0.2] = np.nan
+    x[:, 0], x[0, 1:] = np.nan, np.nan
+    for axis in (0, 1):
+        same(xnnq.max(x, axis), np.fmax.reduce(x, axis, initial=-np.inf))
+        same(xnnq.min(x, axis), np.fmin.reduce(x, axis, initial=np.inf))
+    zeros = np.where(rng.random(x.shape) < 0.9, np.float32(-0.0), np.float32(0))
+    same(np.signbit(xnnq.sum(zeros, 0)), np.signbit(zeros).all(0))
+    same(np.signbit(xnnq.max(zeros, 0)), np.signbit(zeros[0]))
+
+
 def test_nan_infinity_and_nothing(kernels):
     x = np.float32([[np.nan, 1, -2], [-np.inf] * 3])
     for rows, axis in (x, 1), (x.T.copy(), 0):

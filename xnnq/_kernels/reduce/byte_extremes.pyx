@@ -2,12 +2,13 @@
 from libc.stdint cimport int8_t
 
 from ..engine.scheduler cimport Step, divide_up
-from ..simd.vector cimport VECTOR_BYTES, clamp_i8, load_i8, splat_i8, store_i8, vi8
+from ..simd.vector cimport VECTOR_BYTES, load_i8, max_i8, splat_i8, store_i8, vi8
 
 
 cdef enum:
     CHUNK = 2048  # running results that stay in the L1 cache
     TOGETHER = 16  # rows that pass while a running result stays in a register
+    BAND_NBYTES = 4096  # or as many short rows as have this size
 
 WIDTH = VECTOR_BYTES
 
@@ -50,22 +51,21 @@ cdef class ByteExtremes(Step):
     cdef void of_columns(self, const char* x, Py_ssize_t count, char* y) noexcept nogil:
         cdef int8_t results[CHUNK]
         cdef Py_ssize_t length = self.length, inner = self.inner
+        cdef Py_ssize_t together = max(<Py_ssize_t>TOGETHER, BAND_NBYTES // inner)
         cdef vi8 flip = splat_i8(self.flip)
-        cdef Py_ssize_t i = 0, j, r
+        cdef Py_ssize_t i = 0, j, rows
         cdef const char* column
         cdef vi8 so_far
         while i < length:
-            j = 0
+            j, rows = 0, min(together, length - i)
             while j < count:
                 column = x + min(j, count - VECTOR_BYTES)  # which may reach into an earlier chunk
                 so_far = splat_i8(-128)
                 if i:
                     so_far = load_i8(results + j)
-                for r in range(i, min(i + TOGETHER, length)):
-                    so_far = greater(so_far, load_i8(column + r * inner) ^ flip)
-                store_i8(results + j, so_far)
+                store_i8(results + j, greatest(so_far, column + i * inner, inner, rows, flip))
                 j += VECTOR_BYTES
-            i += TOGETHER
+            i += together
         j = 0
         while j + VECTOR_BYTES <= count:
             store_i8(y + j, load_i8(results + j) ^ flip)
@@ -84,7 +84,7 @@ cdef class ByteExtremes(Step):
             so_far = load_i8(x + length - VECTOR_BYTES) ^ flip
             i = 0
             while i < length - VECTOR_BYTES:
-                so_far = greater(so_far, load_i8(x + i) ^ flip)
+                so_far = max_i8(so_far, load_i8(x + i) ^ flip)
                 i += VECTOR_BYTES
             store_i8(halves[0] + row * VECTOR_BYTES, so_far)
             x += length
@@ -96,5 +96,14 @@ cdef class ByteExtremes(Step):
             y[i] = halves[side][i] ^ self.flip
 
 
-cdef inline vi8 greater(vi8 so_far, vi8 x) noexcept nogil:
-    return clamp_i8(x, so_far, splat_i8(127))
+cdef inline vi8 greatest(
+    vi8 so_far, const char* column, Py_ssize_t stride, Py_ssize_t rows, vi8 flip
+) noexcept nogil:
+    cdef vi8 first, second
+    while rows >= 4:
+        first = max_i8(load_i8(column) ^ flip, load_i8(column + stride) ^ flip)
+        second = max_i8(load_i8(column + 2 * stride) ^ flip, load_i8(column + 3 * stride) ^ flip)
+        so_far, column, rows = max_i8(so_far, max_i8(first, second)), column + 4 * stride, rows - 4
+    while rows:
+        so_far, column, rows = max_i8(so_far, load_i8(column) ^ flip), column + stride, rows - 1
+    return so_far

@@ -1,21 +1,24 @@
 """Sums, products, extremes and their places, along the middle axis of [outer, length, inner]."""
 from libc.stdint cimport INT32_MIN, int8_t, int16_t, int32_t, int64_t
-from libc.string cimport memchr, memcpy, memset
+from libc.string cimport memchr, memset
 
 from ..engine.codes cimport INT16, INT32, INT8, UINT8, Storage
-from ..engine.scheduler cimport Step, divide_up
-from ..simd.blocks cimport load_codes
+from ..engine.scheduler cimport Step, divide_up, round_up
+from ..simd.blocks cimport load_codes, prefetch_block
 from ..simd.lanes cimport first_lanes, lane_numbers, lane_storage, load_before, size_of
 from ..simd.vector cimport (
-    BLOCK, LANES, VECTOR_BYTES, bits_of, clamp_i8, float_with_bits, greater_f32, greater_i32,
-    load_i32, load_i8, max_f32, max_i32, select_i32, splat_f32, splat_i32, splat_i8, store_i32,
+    BLOCK, LANES, VECTOR_BYTES, as_words, bits_of, every_other_lane, every_other_tile,
+    float_with_bits, greater_f32, greater_i32, load_i32, load_i8, max_f32, max_i32, max_i8,
+    nibble_dot, nibble_total, prefetch, select_i32, splat_f32, splat_i32, splat_i8, store_i32,
     store_i8, vi32, vi8,
 )
 
 
 cdef enum:
-    CHUNK = 512  # columns whose running results stay in the L1 cache
+    CHUNK = 512  # the columns of a tile
+    WIDEST = 4 * CHUNK  # columns whose running results stay in the L1 cache
     TOGETHER = 8  # rows that pass while a running result stays in a register
+    SHORT_ROW = 128
     FLOAT_TERMS = 4096  # a longer float32 sum would lose its later terms
 
 # A minimum is the maximum of elements that are flipped: all bits of an integer, or a float's sign.
@@ -39,6 +42,7 @@ cdef struct Rows:
     const char* end  # of the operand
     Py_ssize_t length, inner
     int32_t flip
+    Py_ssize_t ahead  # bytes to prefetch by. Long rows are streams that the CPU foresees itself
 
 
 cdef struct Running:
@@ -123,16 +127,17 @@ cdef class Reduce(Step):
     cdef bint run(
         self, Py_ssize_t first, Py_ssize_t last, char** operands, char* scratch
     ) noexcept nogil:
-        cdef int32_t values[CHUNK]
-        cdef int32_t places[CHUNK]
-        cdef Rows rows = Rows(operands[0] + self.nbytes, self.length, self.inner, self.flip)
+        cdef int32_t values[WIDEST]
+        cdef int32_t places[WIDEST]
+        cdef Py_ssize_t ahead = 4 * TOGETHER * self.inner if self.inner <= SHORT_ROW else 0
+        cdef Rows rows = Rows(operands[0] + self.nbytes, self.length, self.inner, self.flip, ahead)
         cdef bint is_long = self.goal == SUM_FLOAT and self.length > FLOAT_TERMS
         cdef bint in_batches = self.inner == 1 and self.goal < ARG_MAX and not is_long
         cdef Py_ssize_t outer, column, count
         cdef const char* x
         while first < last:
             outer, column = first // self.chunks, first % self.chunks * CHUNK
-            count = min(<Py_ssize_t>CHUNK, self.inner - column)
+            count = min(<Py_ssize_t>WIDEST, (last - first) * CHUNK, self.inner - column)
             if in_batches:
                 count = min(<Py_ssize_t>(CHUNK // LANES), last - first)
             x = operands[0] + (outer * self.length * self.inner + column) * size_of(self.storage)
@@ -144,7 +149,7 @@ cdef class Reduce(Step):
                 &values[0] if self.goal < ARG_MAX else &places[0], count,
                 operands[1] + (outer * self.inner + column) * self.result_size,
             )
-            first += count if in_batches else 1
+            first += count if in_batches else divide_up(count, CHUNK)
         return False
 
     cdef void deliver(self, const int32_t* results, Py_ssize_t count, char* out) noexcept nogil:
@@ -189,8 +194,6 @@ cdef void reduce_any(
         reduce_integers(x, rows, count, values, places, storage, MAX)
     else:
         reduce_integers(x, rows, count, values, places, storage, SUM)
-    if rows.inner == 1 and goal < ARG_MAX:
-        merge_lanes(values, places, count, goal)
 
 
 cdef inline void reduce_integers(
@@ -208,7 +211,7 @@ cdef inline void reduce_integers(
 cdef void sum_in_pieces(
     const char* x, Rows rows, Py_ssize_t count, int32_t* values, int32_t* places
 ) noexcept nogil:
-    cdef double totals[CHUNK]
+    cdef double totals[WIDEST]
     cdef Py_ssize_t left = rows.length
     cdef Py_ssize_t j
     memset(totals, 0, count * sizeof(double))
@@ -227,7 +230,9 @@ cdef inline void reduce_rows(
     Goal goal,
 ) noexcept nogil:
     cdef Py_ssize_t stride = rows.inner * size_of(storage)
-    cdef Py_ssize_t i = 0
+    cdef Py_ssize_t reach = (TOGETHER - 1) * stride + round_up(count, LANES) * size_of(storage)
+    cdef int32_t sign = INT32_MIN if goal == SUM_FLOAT else 0  # adding to -0.0 keeps either zero
+    cdef Py_ssize_t i = 0, j
     if rows.inner == 1 and goal == ARG_MAX and stride == 1 and rows.length >= VECTOR_BYTES:
         places[0] = search_bytes(x, rows.length, rows.flip ^ (128 if storage == UINT8 else 0))
         return
@@ -238,9 +243,13 @@ cdef inline void reduce_rows(
         for i in range(count):
             store_i32(values + i * LANES, fold_row(x, rows, storage, goal))
             x += rows.length * stride
+        merge_lanes(values, count, goal)
         return
+    if goal < ARG_MAX:  # a search starts from its first row instead
+        for j in range(divide_up(count, LANES)):
+            store_i32(values + j * LANES, neutral(goal) | splat_i32(sign))
     while i < rows.length:
-        if i and i + TOGETHER <= rows.length and x + TOGETHER * stride + 4 * LANES <= rows.end:
+        if (i or goal < ARG_MAX) and i + TOGETHER <= rows.length and x + reach <= rows.end:
             take_rows(x, rows, i, TOGETHER, count, values, places, storage, goal)
             x, i = x + TOGETHER * stride, i + TOGETHER
         else:
@@ -252,29 +261,45 @@ cdef inline void take_rows(
     const char* x, Rows rows, Py_ssize_t first, int together, Py_ssize_t count, int32_t* values,
     int32_t* places, Storage storage, Goal goal,
 ) noexcept nogil:
-    # Only a lone row may be the first, or come within a vector of the end.
+    # Rows may share a set of the L1 cache, so floats take two vectors of a line while it is there.
     cdef Py_ssize_t j = 0
-    cdef Running so_far
-    cdef vi32 loaded
-    cdef int r
+    if together > 1 and goal in (SUM_FLOAT, MAX_FLOAT):
+        while j + LANES < count:
+            take_columns(x, rows, first, together, j, 2, values, places, storage, goal)
+            j += 2 * LANES
     while j < count:
-        so_far = running(load_i32(values + j), load_i32(places + j))
-        for r in range(together):
-            if together == 1:
-                loaded = load_before(x + j * size_of(storage), rows.end, storage)
-            else:
-                loaded = load_codes(x, r * rows.inner + j, storage)
-            loaded = flipped(loaded, rows.flip, goal)
-            if together > 1 or first:
-                so_far = take(so_far, loaded, splat_i32(first + r), goal)
-            elif goal == MAX_FLOAT:
-                so_far.value = combine(neutral(goal), loaded, goal)
-            else:
-                so_far = running(loaded, splat_i32(0))
-        store_i32(values + j, so_far.value)
-        if goal >= ARG_MAX:
-            store_i32(places + j, so_far.place)
+        take_columns(x, rows, first, together, j, 1, values, places, storage, goal)
         j += LANES
+
+
+cdef inline void take_columns(
+    const char* x, Rows rows, Py_ssize_t first, int together, Py_ssize_t j, int vectors,
+    int32_t* values, int32_t* places, Storage storage, Goal goal,
+) noexcept nogil:
+    # Only a lone row may start a search, or come within a vector of the end.
+    cdef Py_ssize_t size = size_of(storage)
+    cdef Running so_far[2]
+    cdef vi32 loaded
+    cdef int r, v
+    for v in range(vectors):
+        so_far[v] = running(load_i32(values + j + v * LANES), load_i32(places + j + v * LANES))
+    for r in range(together):
+        if vectors > 1 and rows.ahead:
+            prefetch(<size_t>x + (r * rows.inner + j) * size + rows.ahead)
+        for v in range(vectors):
+            if together == 1:
+                loaded = load_before(x + j * size, rows.end, storage)
+            else:
+                loaded = load_codes(x, r * rows.inner + j + v * LANES, storage)
+            loaded = flipped(loaded, rows.flip, goal)
+            if together > 1 or first or goal < ARG_MAX:
+                so_far[v] = take(so_far[v], loaded, splat_i32(first + r), goal)
+            else:
+                so_far[v] = running(loaded, splat_i32(0))
+    for v in range(vectors):
+        store_i32(values + j + v * LANES, so_far[v].value)
+        if goal >= ARG_MAX:
+            store_i32(places + j + v * LANES, so_far[v].place)
 
 
 cdef inline vi32 next_lanes(
@@ -284,16 +309,27 @@ cdef inline vi32 next_lanes(
     return select_i32(first_lanes(rows.length - i), flipped(loaded, rows.flip, goal), beyond)
 
 
+cdef inline vi32 sum_fours(const char* x, Storage storage) noexcept nogil:
+    # Of a vector of bytes, which the dot product takes as signed.
+    cdef int shift = 128 if storage == UINT8 else 0
+    cdef vi32 words = as_words(load_i8(x) ^ splat_i8(shift))
+    return nibble_total(nibble_dot(splat_i32(0), splat_i8(1), words)) + splat_i32(4 * shift)
+
+
 cdef inline vi32 fold_row(const char* x, Rows rows, Storage storage, Goal goal) noexcept nogil:
     # Each lane takes a share of the row. Four running results hide the time that a step takes.
     cdef vi32 parts[4]
     cdef vi32 total = neutral(goal)
     cdef Py_ssize_t i = 0
     cdef int v
-    if rows.length >= BLOCK:
+    if goal == SUM and size_of(storage) == 1:
+        while i + VECTOR_BYTES <= rows.length:
+            total, i = total + sum_fours(x + i, storage), i + VECTOR_BYTES
+    elif rows.length >= BLOCK:
         for v in range(4):
             parts[v] = total
         while i + BLOCK <= rows.length:
+            prefetch_block(x + i * size_of(storage), size_of(storage))
             for v in range(4):
                 parts[v] = combine(
                     parts[v], flipped(load_codes(x, i + v * LANES, storage), rows.flip, goal), goal
@@ -306,38 +342,32 @@ cdef inline vi32 fold_row(const char* x, Rows rows, Storage storage, Goal goal) 
     return total
 
 
-ctypedef fused Lane:
-    int32_t
-    float
+cdef inline void merge_lanes(int32_t* values, Py_ssize_t count, Goal goal) noexcept nogil:
+    # From a vector for each of `count` rows, to one value for each. Neighbours combine first.
+    cdef vi32 parts[LANES]
+    cdef Py_ssize_t row
+    cdef int v
+    for row in range(count, round_up(count, LANES)):
+        store_i32(values + row * LANES, neutral(goal))
+    for row in range(divide_up(count, LANES)):
+        for v in range(LANES):
+            parts[v] = load_i32(values + (row * LANES + v) * LANES)
+        halve(parts, LANES // 2, False, goal)
+        halve(parts, LANES // 4, False, goal)
+        halve(parts, LANES // 8, True, goal)
+        halve(parts, LANES // 16, True, goal)
+        store_i32(values + row * LANES, parts[0])
 
 
-cdef void halve(const Lane* pairs, Lane* results, Py_ssize_t count, Goal goal) noexcept nogil:
-    # The compiler vectorizes these loops, with permutations that the vocabulary lacks.
-    cdef Py_ssize_t i
-    if goal < PRODUCT:
-        for i in range(count):
-            results[i] = pairs[2 * i] + pairs[2 * i + 1]
-    elif goal < MAX:
-        for i in range(count):
-            results[i] = pairs[2 * i] * pairs[2 * i + 1]
-    else:
-        for i in range(count):
-            results[i] = max(pairs[2 * i], pairs[2 * i + 1])
-
-
-cdef void merge_lanes(int32_t* values, int32_t* spare, Py_ssize_t count, Goal goal) noexcept nogil:
-    # From a vector for each of `count` rows, to one value for each.
-    cdef int32_t* source = values
-    cdef Py_ssize_t size = count * LANES
-    while size > count:
-        size //= 2
-        if <int>goal % 2:
-            halve[float](<float*>source, <float*>spare, size, goal)
+cdef inline void halve(vi32* parts, int pairs, bint by_tiles, Goal goal) noexcept nogil:
+    cdef vi32 a, b
+    cdef int v
+    for v in range(pairs):
+        a, b = parts[2 * v], parts[2 * v + 1]
+        if by_tiles:
+            parts[v] = combine(every_other_tile(a, b, 0), every_other_tile(a, b, 1), goal)
         else:
-            halve[int32_t](source, spare, size, goal)
-        source, spare = spare, source
-    if source != values:
-        memcpy(values, source, 4 * count)
+            parts[v] = combine(every_other_lane(a, b, 0), every_other_lane(a, b, 1), goal)
 
 
 cdef inline void search_row(
@@ -374,7 +404,7 @@ cdef int32_t search_bytes(const char* x, Py_ssize_t length, int8_t flip) noexcep
     cdef int8_t lanes[VECTOR_BYTES]
     cdef vi8 so_far = load_i8(x + length - VECTOR_BYTES) ^ splat_i8(flip)
     while i < length - VECTOR_BYTES:
-        so_far = clamp_i8(load_i8(x + i) ^ splat_i8(flip), so_far, splat_i8(127))
+        so_far = max_i8(load_i8(x + i) ^ splat_i8(flip), so_far)
         i += VECTOR_BYTES
     store_i8(lanes, so_far)
     for k in range(VECTOR_BYTES):
