@@ -505,9 +505,12 @@ def float_lstms(rng):
         yield from xnnq.calibrate(graph, [x]).ranges.values()
 
 
-@reaches("gemm.batches.Batched gemm.batches.PackingGemm")
+@reaches(
+    "gemm.batches.Batched gemm.batches.PackingGemm "
+    "one_row.computed.FloatsByColumns one_row.computed.BytesByRows"
+)
 def matmuls(rng):
-    sizes = (1, 1, 1), (7, 19, 17), (3, 67, 65), (2, 16, 64)
+    sizes = (1, 1, 1), (7, 19, 17), (3, 67, 65), (2, 16, 64), (1, 67, 65)
     for (rows, depth, columns), dtype, swaps in product(sizes, DTYPES, (False, True)):
         a = data(rng, (2, 1, depth, rows) if swaps else (2, 1, rows, depth), dtype)
         b = data(rng, (3, columns, depth) if swaps else (3, depth, columns), dtype)

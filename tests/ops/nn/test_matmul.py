@@ -18,6 +18,8 @@ SHAPES = [
     ((2, 1, 3, 18), (3, 18, 33)),
     ((9, 35), (2, 2, 35, 16)),
     ((2, 1, 2, 300, 5), (2, 3, 1, 5, 9)),
+    ((2, 1, 70), (3, 1, 70, 67)),  # one row, for which b is not packed
+    ((1, 128), (128, 64)),
 ]
 
 
@@ -68,6 +70,18 @@ def test_codes_with_zero_points_on_both_sides(kernels, rng, first, second, shift
         limits = np.iinfo(first)
         for y in spellings(a, b, scale=2.0**shift, zero_point=5):
             same(y, np.clip(steps + 5, limits.min, limits.max).astype(first))
+
+
+@pytest.mark.parametrize(("depth", "columns"), [(1, 64), (7, 2051), (130, 4111)])
+def test_a_row_of_floats_has_the_same_bits_alone_as_among_others(kernels, normal, depth, columns):
+    a, b = normal(2, depth), normal(depth, columns)
+    same(xnnq.matmul(a[:1], b), xnnq.matmul(a, b)[:1])
+
+
+def test_the_largest_sum_of_one_row_that_fits_int32(kernels):
+    a = xnnq.QTensor(np.full((1, 2**15), 127, np.int8), 1.0, -128)
+    b = xnnq.QTensor(np.full((3, 2**15), -128, np.int8), 1.0, 127)
+    same(xnnq.matmul(a, b, scale=255.0**2 * 2**9, transpose_b=True), np.int8([[-64] * 3]))
 
 
 def test_a_sum_beyond_int32_and_a_scale_for_each_column(kernels):

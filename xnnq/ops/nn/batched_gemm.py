@@ -14,6 +14,7 @@ from ..._kernels.gemm.windows import matrix
 from ..._support.arrays import Array, Shape, aligned_empty, dense
 from ..base import Call, Place
 from ..output import UNBOUNDED
+from .gemm.products import MAX_BYTE_DEPTH
 
 
 class Sizes(NamedTuple):
@@ -64,6 +65,17 @@ def batched_product(b: Array | None, by_columns: bool, codes: Sequence[Codes] = 
         band = plan_band(matrix(s.rows, s.depth), 1, kernels.INPUT_READ_SIZE, 0, True)
         return kernels.Gemm(band, s.depth, s.columns, codes[0].storage, *codes[1], stage)
 
+    def unpacked_for(s: Sizes, stage: OutputStage | None) -> Step | None:
+        """Floats by rows are still packed, which keeps the order of their sums."""
+        if s.rows != 1 or not s.depth or not s.columns:
+            return None
+        kernels = _kernels.one_row.computed
+        if stage is None and by_columns and s.columns >= kernels.LEAST_LENGTH:
+            return kernels.FloatsByColumns(s.depth, s.columns)
+        if stage and not by_columns and kernels.LEAST_LENGTH <= s.depth <= MAX_BYTE_DEPTH:
+            return kernels.BytesByRows(s.depth, s.columns, codes, stage)
+        return None
+
     packed = None
     if b is not None and b.size:
         depth, columns = b.shape[-2:][:: 1 if by_columns else -1]
@@ -74,6 +86,8 @@ def batched_product(b: Array | None, by_columns: bool, codes: Sequence[Codes] = 
 
     def product(sizes: Sizes, a: Place, b: Place, y: Place, stage: OutputStage | None) -> Call:
         s = sizes.merged()
+        if packed is None and (unpacked := unpacked_for(s, stage)):
+            return Call(batched(unpacked, s.batch, [s.a, s.b, s.batch]), [a, b, y])
         gemm = gemm_for(s, stage)
         if packed is not None:
             return Call(batched(gemm, s.batch, [s.a, s.b, s.batch]), [a, packed, y])
