@@ -51,6 +51,25 @@ def test_floats_are_those_of_numpy(kernels, floats):
     same(xnnq.sqrt(halves), np.sqrt(halves))
 
 
+@pytest.mark.parametrize("name", ["exp", "log", "elu"])
+def test_a_special_value_changes_none_of_its_neighbours(kernels, name):
+    sizes = np.concatenate([np.geomspace(1e-37, 1, 2000), np.linspace(0.01, 86, 6000)])
+    x, function = (
+        np.float32(sizes if name == "log" else [sizes, -sizes]).ravel(),
+        getattr(xnnq, name),
+    )
+    alone = function(x)
+    np.testing.assert_allclose(alone, ROUNDED[name](x.astype(np.float64)), 3e-7)
+    for special in np.float32([np.nan, np.inf, -np.inf, 0, -1, 1e-40, 88.5, -88, -100]):
+        mixed, expected = x.copy(), alone.copy()
+        mixed[::37], expected[::37] = special, function([special])  # in each lane in turn
+        same(function(mixed), expected)
+
+
+def test_elu_keeps_the_sign_of_zero(kernels):
+    assert np.signbit(xnnq.elu([0.0, -0.0])).tolist() == [False, True]
+
+
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
 def test_integers_are_those_of_numpy(kernels, dtype):
     limits = np.iinfo(dtype)

@@ -29,6 +29,13 @@ def test_floats_are_close_and_the_same_on_every_cpu(approximate):
     same(xnnq.gelu([-np.inf, np.inf, np.nan], approximate), [0, np.inf, np.nan])
 
 
+def test_the_tail_by_tanh_keeps_its_own_precision():
+    x = np.linspace(-9.5, -1, 2000, dtype=np.float32).astype(np.float64)
+    expected = x / (1 + np.exp(-math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)))
+    np.testing.assert_allclose(xnnq.gelu(x, True), expected, rtol=3e-5)
+    same(xnnq.gelu([-3e38, -11.0, 11.0, 3e38], True), np.float32([0, 0, 11, 3e38]))
+
+
 @pytest.mark.parametrize("approximate", [False, True])
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize(("dtype", "zero_point"), [("qint8", -20), ("quint8", 100)])

@@ -1,17 +1,21 @@
 """The elementary functions, on floats of any width."""
-from libc.stdint cimport INT32_MIN
+from libc.stdint cimport INT32_MAX, INT32_MIN
 
 from ..engine.elementwise cimport Elementwise
 from ..simd.elementary cimport (
-    absolute, exponential, exponential_less_one, logarithm, nearest_whole, one_where, sine,
-    square_root,
+    absolute, elu, exponential, finish_elu, finish_exp, finish_log, logarithm, nearest_whole,
+    one_where, reduce_for_elu, reduce_for_exp, reduce_for_log, sine, square_root,
 )
 from ..simd.exponential cimport hyperbolic_tangent
 from ..simd.floats cimport FP32, Format, format_named, load_floats, store_floats
 from ..simd.vector cimport (
-    LANES, bits_of, float_with_bits, greater_f32, max_f32, min_f32, select_f32, splat_f32,
-    splat_i32, vf32, with_sign_f32,
+    BLOCK, LANES, any_nonzero, bits_of, float_with_bits, greater_f32, greater_i32, load_f32,
+    max_f32, max_i32, min_f32, min_i32, splat_f32, splat_i32, store_f32, vf32, vi32, with_sign_f32,
 )
+
+
+cdef extern from *:
+    bint likely(bint condition) nogil  # Cython's own macro
 
 
 cdef enum Function:
@@ -60,7 +64,7 @@ cdef inline vf32 formula(Function function, vf32 x) noexcept nogil:
     if function == LOG:
         return logarithm(x)
     if function == ELU:
-        return select_f32(greater_f32(zero, x), exponential_less_one(x), x)
+        return elu(x)
     if function == SIGN:
         return one_where(greater_f32(x, zero)) - one_where(greater_f32(zero, x))
     if function == SIN or function == COS:
@@ -83,6 +87,54 @@ cdef inline void evaluate(
         for _ in range(2):
             store_floats(y, i, formula(function, load_floats(x, i, format)), format)
             i += LANES
+
+
+cdef inline bint is_ordinary(Function function, const vf32* block) noexcept nogil:
+    # Whether `finish` is right for all four vectors.
+    cdef vi32 most = splat_i32(0)
+    cdef vi32 least = splat_i32(INT32_MAX)
+    cdef int v
+    for v in range(4):
+        most = max_i32(most, bits_of(absolute(block[v])))
+        # The sum is at least 2**24 just for what is positive, normal and finite.
+        least = min_i32(least, bits_of(block[v]) + splat_i32(1 << 23))
+    if function == EXP:
+        return not any_nonzero(greater_i32(most, bits_of(splat_f32(86))))
+    return function == ELU or not any_nonzero(greater_i32(splat_i32(1 << 24), least))
+
+
+cdef inline vf32 reduce(Function function, vf32 x, vi32* octaves) noexcept nogil:
+    if function == EXP:
+        return reduce_for_exp(x, octaves)
+    return reduce_for_log(x, octaves) if function == LOG else reduce_for_elu(x, octaves)
+
+
+cdef inline vf32 finish(Function function, vf32 x, vf32 rest, vi32 octaves) noexcept nogil:
+    if function == EXP:
+        return finish_exp(rest, octaves)
+    return finish_log(rest, octaves) if function == LOG else finish_elu(x, rest, octaves)
+
+
+cdef inline void evaluate_in_blocks(
+    Function function, const char* x, char* y, Py_ssize_t count
+) noexcept nogil:
+    # A block with no special value takes a shorter way to the same bits. Four vectors go through
+    # each half of it together, since one alone would keep the CPU waiting for its own results.
+    cdef Py_ssize_t i = 0
+    cdef vf32 block[4]
+    cdef vf32 rests[4]
+    cdef vi32 octaves[4]
+    cdef int v
+    while i < count:
+        for v in range(4):
+            block[v] = load_f32(x + 4 * (i + v * LANES))
+            rests[v] = reduce(function, block[v], &octaves[v])
+        if likely(is_ordinary(function, block)):
+            for v in range(4):
+                store_f32(y + 4 * (i + v * LANES), finish(function, block[v], rests[v], octaves[v]))
+        else:
+            evaluate(function, FP32, x + 4 * i, y + 4 * i, BLOCK)
+        i += BLOCK
 
 
 cdef class Elementary(Elementwise):
@@ -113,11 +165,11 @@ cdef class Elementary(Elementwise):
         elif self.function == RSQRT:
             evaluate(RSQRT, FP32, x, y, count)
         elif self.function == EXP:
-            evaluate(EXP, FP32, x, y, count)
+            evaluate_in_blocks(EXP, x, y, count)
         elif self.function == LOG:
-            evaluate(LOG, FP32, x, y, count)
+            evaluate_in_blocks(LOG, x, y, count)
         elif self.function == ELU:
-            evaluate(ELU, FP32, x, y, count)
+            evaluate_in_blocks(ELU, x, y, count)
         else:
             evaluate(self.function, FP32, x, y, count)
         return False

@@ -1,8 +1,9 @@
 """Activation functions on float32."""
 from ..engine.elementwise cimport Elementwise
-from ..simd.exponential cimport exp_of_negative, hyperbolic_tangent, logistic, minus_size
+from ..simd.exponential cimport hyperbolic_tangent, logistic, minus_size
 from ..simd.vector cimport (
-    LANES, greater_f32, load_f32, max_f32, min_f32, select_f32, splat_f32, store_f32, vf32,
+    LANES, bits_of, float_with_bits, greater_f32, load_f32, max_f32, min_f32, select_f32,
+    splat_f32, store_f32, vf32,
 )
 
 
@@ -21,13 +22,25 @@ cdef inline vf32 bounded(vf32 x, float low, float high) noexcept nogil:
     return min_f32(splat_f32(high), max_f32(splat_f32(low), x))  # a NaN passes through
 
 
-cdef inline vf32 gelu(vf32 x, bint by_tanh) noexcept nogil:
+cdef inline vf32 gelu_by_tanh(vf32 x) noexcept nogil:
+    # It is max(x, 0) + m * q / (q + 1), where m = -|x| and q = exp(2u) = 2**octaves. What is left
+    # after whole octaves is (even + odd) / (even - odd) within 5e-7, which shares the division.
+    cdef vf32 m = max_f32(splat_f32(-10.032), minus_size(x))  # where `power` has just become 0
+    cdef vf32 octaves = m * (splat_f32(2.3022082) + splat_f32(0.10294324) * (m * m))
+    cdef vf32 rounder = splat_f32(12582912 + 127)  # leaves an exponent in a sum's low bits
+    cdef vf32 whole = octaves + rounder
+    cdef vf32 power = float_with_bits(bits_of(whole) << 23)
+    cdef vf32 rest = octaves - (whole - rounder)
+    cdef vf32 even = rest * rest + splat_f32(25.03892)
+    cdef vf32 odd = rest * splat_f32(8.677775)
+    cdef vf32 above = (even + odd) * power
+    return max_f32(splat_f32(0), x) + m * above / (above + (even - odd))
+
+
+cdef inline vf32 gelu(vf32 x) noexcept nogil:
     # It is max(x, 0) + m * P(m), where m = -|x| and P is the normal distribution function.
     cdef vf32 m = max_f32(splat_f32(-1000), minus_size(x))
     cdef vf32 q
-    if by_tanh:  # (1 + tanh(u)) / 2 is the logistic function of 2u
-        q = exp_of_negative(m * (splat_f32(1.5957691) + splat_f32(0.071354814) * m * m))
-        return max_f32(splat_f32(0), x) + m * q / (q + splat_f32(1))
     # P(m) is 0.5 / q**16, with q fitted so that the result is within 6e-7, and closer in the tail.
     q = (splat_f32(-1.00930722e-6) * m - splat_f32(3.97598360e-6)) * m - splat_f32(8.19961927e-5)
     q = (q * m - splat_f32(1.84108960e-5)) * m - splat_f32(3.32560186e-3)
@@ -58,7 +71,7 @@ cdef inline void evaluate(
         elif function == TANH:
             v = hyperbolic_tangent(v)
         else:
-            v = gelu(v, function == GELU_BY_TANH)
+            v = gelu(v) if function == GELU else gelu_by_tanh(v)
         store_f32(y + 4 * i, v)
         i += LANES
 

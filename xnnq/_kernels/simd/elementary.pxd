@@ -1,4 +1,4 @@
-"""sqrt, exp, log, sin and rounding of any float32, within a few steps of the last place.
+"""sqrt, exp, elu, log, sin and rounding of any float32, within a few steps of the last place.
 
 Multiply-adds are fused where the CPU can, so the last bit may differ between variants.
 """
@@ -6,10 +6,9 @@ from libc.math cimport INFINITY, M_PI_2, NAN, cosf, sinf
 from libc.stdint cimport INT32_MAX
 
 from .vector cimport (
-    LANES, any_nonzero, bits_of, float_with_bits, greater_f32, greater_i32, high_f32_to_f64,
-    high_to_f64, load_f32, low_f32_to_f64, low_to_f64, max_f32, min_f32, multiply_add, narrow_f64,
-    round_even, select_f32, splat_f32, splat_f64, splat_i32, store_f32, to_f32, vf32, vi32,
-    with_sign_f32,
+    LANES, any_nonzero, bits_of, float_with_bits, greater_f32, high_f32_to_f64, high_to_f64,
+    load_f32, low_f32_to_f64, low_to_f64, max_f32, min_f32, multiply_add, narrow_f64, round_even,
+    select_f32, splat_f32, splat_f64, splat_i32, store_f32, to_f32, vf32, vi32, with_sign_f32,
 )
 
 
@@ -32,6 +31,10 @@ cdef extern from * nogil:
     }
     """
     vf32 square_root(vf32 x)
+
+
+cdef enum:
+    ROUNDER = 12582912  # 1.5 * 2**23, beside which a float32 holds only whole numbers
 
 
 cdef inline vf32 absolute(vf32 x) noexcept nogil:
@@ -57,54 +60,75 @@ cdef inline vf32 horner(vf32 series, vf32 x, float next_term) noexcept nogil:
     return multiply_add(splat_f32(next_term), series, x)
 
 
-cdef inline vf32 in_octaves(vf32 x, vi32* octaves) noexcept nogil:
-    # exp(x) = 2**octaves * (1 + the result). Adding `rounder` leaves those in a float's low bits.
-    cdef vf32 rounder = splat_f32(12582912)
-    cdef vf32 whole = multiply_add(rounder, x, splat_f32(1.44269504))
-    cdef vf32 r, series
-    octaves[0] = bits_of(whole) - bits_of(rounder)
-    whole = whole - rounder
-    r = multiply_add(x, whole, splat_f32(-0.693359375))
-    r = multiply_add(r, whole, splat_f32(2.12194440e-4))
-    series = horner(horner(splat_f32(1.39336426e-3), r, 8.36314075e-3), r, 4.16664630e-2)
+cdef inline vf32 small_exponential_less_one(vf32 r) noexcept nogil:
+    # For |r| <= log(2) / 2.
+    cdef vf32 series = horner(horner(splat_f32(1.39336426e-3), r, 8.36314075e-3), r, 4.16664630e-2)
     return multiply_add(r, horner(horner(series, r, 0.166665763), r, 0.5), r * r)
+
+
+cdef inline vf32 reduce_for_exp(vf32 x, vi32* octaves) noexcept nogil:
+    # exp(x) = exp(the result) * 2**n, where n is in the low bits of `octaves`.
+    cdef vf32 rounder = splat_f32(ROUNDER)
+    cdef vf32 whole = multiply_add(rounder, x, splat_f32(1.44269504))
+    cdef vf32 r = multiply_add(x, whole - rounder, splat_f32(-0.693359375))
+    octaves[0] = bits_of(whole)
+    return multiply_add(r, whole - rounder, splat_f32(2.12194440e-4))
+
+
+cdef inline vf32 finish_exp(vf32 r, vi32 octaves) noexcept nogil:
+    # For a result that is normal.
+    return float_with_bits(bits_of(small_exponential_less_one(r) + splat_f32(1)) + (octaves << 23))
 
 
 cdef inline vf32 exponential(vf32 x) noexcept nogil:
     # The power of two is applied in halves, so that results overflow and underflow where they
-    # should. A NaN passes through.
+    # should. The high bits of `octaves` are shifted out. A NaN passes through.
     cdef vi32 octaves
-    cdef vf32 rest = in_octaves(min_f32(splat_f32(89), max_f32(splat_f32(-104), x)), &octaves)
-    cdef vf32 half = power_of_two(octaves >> 1)
-    return multiply_add(half, half, rest) * power_of_two(octaves - (octaves >> 1))
+    cdef vf32 r = reduce_for_exp(min_f32(splat_f32(89), max_f32(splat_f32(-104), x)), &octaves)
+    cdef vf32 y = finish_exp(r, splat_i32(0))
+    return y * power_of_two(octaves >> 1) * power_of_two(octaves - (octaves >> 1))
 
 
-cdef inline vf32 exponential_less_one(vf32 x) noexcept nogil:
-    # For x < 0. It keeps its precision near 0.
+cdef inline vf32 reduce_for_elu(vf32 x, vi32* octaves) noexcept nogil:
+    # Where log(2) in one part is too coarse, the exponential is small beside the 1.
+    cdef vf32 bounded = max_f32(min_f32(x, splat_f32(0)), splat_f32(-20))
+    cdef vf32 rounder = splat_f32(ROUNDER + 127)  # with an exponent's bias
+    cdef vf32 whole = multiply_add(rounder, bounded, splat_f32(1.44269504))
+    octaves[0] = bits_of(whole)
+    return multiply_add(bounded, whole - rounder, splat_f32(-0.69314718))
+
+
+cdef inline vf32 finish_elu(vf32 x, vf32 r, vi32 octaves) noexcept nogil:
+    # exp(x) - 1 keeps its precision near 0, and is never below x. A NaN passes through.
+    cdef vf32 power = float_with_bits(octaves << 23)
+    return max_f32(multiply_add(power - splat_f32(1), power, small_exponential_less_one(r)), x)
+
+
+cdef inline vf32 elu(vf32 x) noexcept nogil:
     cdef vi32 octaves
-    cdef vf32 rest = in_octaves(max_f32(x, splat_f32(-20)), &octaves)
-    return multiply_add(power_of_two(octaves) - splat_f32(1), power_of_two(octaves), rest)
+    cdef vf32 r = reduce_for_elu(x, &octaves)
+    return finish_elu(x, r, octaves)
 
 
-cdef inline vf32 normal_logarithm(vf32 x, vi32 more_octaves) noexcept nogil:
-    # x is m * 2**octaves with m near 1, and log(m) is 2 * atanh(z).
-    cdef vi32 octaves = (bits_of(x) - bits_of(splat_f32(0.70710678))) >> 23
-    cdef vf32 m = float_with_bits(bits_of(x) - (octaves << 23))
-    cdef vf32 z = (m - splat_f32(1)) / (m + splat_f32(1))
+cdef inline vf32 reduce_for_log(vf32 x, vi32* octaves) noexcept nogil:
+    # A positive normal x is m * 2**octaves with m near 1, and log(m) is 2 * atanh(the result).
+    octaves[0] = (bits_of(x) - bits_of(splat_f32(0.70710678))) >> 23
+    cdef vf32 m = float_with_bits(bits_of(x) - (octaves[0] << 23))
+    return (m - splat_f32(1)) / (m + splat_f32(1))
+
+
+cdef inline vf32 finish_log(vf32 z, vi32 octaves) noexcept nogil:
     cdef vf32 square = z * z
     cdef vf32 series = horner(horner(splat_f32(2.0 / 9), square, 2.0 / 7), square, 2.0 / 5)
     series = horner(horner(series, square, 2.0 / 3), square, 2)
-    return multiply_add(series * z, to_f32(octaves + more_octaves), splat_f32(0.69314718))
+    return multiply_add(series * z, to_f32(octaves), splat_f32(0.69314718))
 
 
 cdef inline vf32 logarithm(vf32 x) noexcept nogil:
-    cdef vi32 is_small
-    cdef vf32 y
-    # The sum is at least 2**24 just for what is positive, normal and finite.
-    if not any_nonzero(greater_i32(splat_i32(1 << 24), bits_of(x) + splat_i32(1 << 23))):
-        return normal_logarithm(x, splat_i32(0))
-    is_small = greater_f32(splat_f32(1.17549435e-38), x)
-    y = normal_logarithm(select_f32(is_small, x * splat_f32(8388608), x), is_small & splat_i32(-23))
+    cdef vi32 is_small = greater_f32(splat_f32(1.17549435e-38), x)
+    cdef vi32 octaves
+    cdef vf32 z = reduce_for_log(select_f32(is_small, x * splat_f32(8388608), x), &octaves)
+    cdef vf32 y = finish_log(z, octaves + (is_small & splat_i32(-23)))
     y = select_f32(greater_f32(x, splat_f32(0)), y, splat_f32(-INFINITY))
     y = select_f32(greater_f32(splat_f32(INFINITY), x), y, x)
     return select_f32(greater_f32(splat_f32(0), x), splat_f32(NAN), y)
