@@ -159,6 +159,14 @@ def test_columns_of_every_width(kernels, rng, dtype):
         same(xnnq.subtract(*sides, scale=1.0 if dtype == np.int8 else None), a - b)
 
 
+def test_long_rows_beside_a_value_each_at_any_alignment(kernels, rng):
+    a, memory = rng.normal(size=(3, 2, 5, 259)).astype(np.float32), np.empty(8000, np.float32)
+    for shape in (3, 2, 5, 1), (3, 1, 5, 1), (2, 1, 1), (3, 1, 1, 1):
+        b = rng.normal(size=shape).astype(np.float32)
+        for start in (0, 1, 7):
+            same(xnnq.subtract(a, b, out=memory[start : start + a.size].reshape(a.shape)), a - b)
+
+
 def test_numbers_and_lists_follow_the_other_side():
     x, q = np.float16([1, 2]), xnnq.QTensor(np.int8([4, 8]), 0.5)
     assert xnnq.subtract(5, x).dtype == xnnq.subtract(x, [1, 2]).dtype == np.float16

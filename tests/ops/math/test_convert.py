@@ -63,6 +63,22 @@ def test_quantize(kernels, q, target):
     same(actual, expected_codes(q, target))
 
 
+@pytest.mark.parametrize("scales", [2, pytest.param(40, marks=pytest.mark.slow)])
+def test_a_lone_value_near_any_tie_is_divided_exactly(kernels, rng, scales):
+    """Each is far from the next, so that nothing else sends its block to the exact rule."""
+    x = np.zeros((255, 9, 320), np.float32)
+    for scale in np.exp(rng.uniform(-20, 20, scales)).astype(np.float32):
+        for zero_point in (-128, 3, 127):
+            ties = np.float32((np.arange(-127.5, 127) - zero_point) * scale)
+            near = (ties.view(np.int32)[:, None] + np.arange(-4, 5, dtype=np.int32)).view(
+                np.float32
+            )
+            x[..., -1] = near
+            steps = (near / scale).astype(np.float64)
+            q = xnnq.quantize(x, scale=scale, zero_point=zero_point, target="tflite")
+            same(q.codes[..., -1], np.trunc(steps + np.copysign(0.5, steps)) + zero_point)
+
+
 @pytest.mark.parametrize("q", TYPES, ids=str)
 def test_dequantize(kernels, rng, q):
     codes = random_integers(rng, q.dtype, 5000)

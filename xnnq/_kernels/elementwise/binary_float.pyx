@@ -1,6 +1,4 @@
 """The binary operators on floats: floats of any width, and 8-bit codes through float32."""
-from libc.stdint cimport uint64_t
-
 from ..engine.codes cimport (
     ADD, ATAN2, COPYSIGN, DIVIDE, MAXIMUM, MINIMUM, MODULUS, MULTIPLY, POW, PRELU,
     SQUARED_DIFFERENCE, SUBTRACT, Operation, operation_named,
@@ -9,11 +7,12 @@ from ..engine.elementwise cimport Elementwise
 from ..engine.loops cimport Loops
 from ..fixedpoint.rounding cimport round_nearest
 from ..movement.rows cimport word_of_copies
+from ..simd.blocks cimport prefetch_block
 from ..simd.floats cimport FP32, Format, format_named, load_floats, store_floats
 from ..simd.transcendental cimport atan2, modulus, power, size_of
 from ..simd.vector cimport (
-    BLOCK, LANES, greater_f32, is_nan, max_f32, min_f32, quarter, select_f32, splat_f32, splat_i32,
-    to_f32, vf32, vi32, vi8, with_sign_f32,
+    BLOCK, LANES, VECTOR_BYTES, greater_f32, is_nan, max_f32, min_f32, quarter, select_f32,
+    splat_f32, splat_i32, splat_i64, to_f32, vf32, vi32, vi64, vi8, with_sign_f32,
 )
 from .pairs cimport Ends, describe_ends, load_unsigned, store_quarters
 
@@ -60,7 +59,7 @@ cdef struct Job:
     bint has_codes
     # For floats:
     Format format
-    Py_ssize_t b_mask  # on an index into b: 0 where b is one vector of a single value
+    bint is_scalar  # b is one vector of a single value
     float low, high
     bint passes_nan  # a maximum or minimum does so from a too, and not only from b
     # For codes:
@@ -69,19 +68,44 @@ cdef struct Job:
     bint ties_away, is_guarded  # a guard is for results that may be NaN, or leave int32
 
 
-cdef inline void on_floats(Operation operation, Job job, Format format) noexcept nogil:
+cdef inline void on_vector(
+    Operation operation, const Job* job, Format format, Py_ssize_t i, vf32 b
+) noexcept nogil:
+    cdef vf32 a = load_floats(job.a, i, format)
+    cdef vf32 y = formula(operation, a, b)
+    if operation in (MAXIMUM, MINIMUM) and job.passes_nan:
+        y = select_f32(is_nan(a), a, y)
+    # The result goes second, so that a NaN passes through the clamp.
+    y = min_f32(splat_f32(job.high), max_f32(splat_f32(job.low), y))
+    store_floats(job.y, i, y, format)
+
+
+cdef inline void on_halves(Operation operation, Job job) noexcept nogil:
+    cdef Format format = job.format
     cdef Py_ssize_t i = 0
-    cdef vf32 a, y
     while i < job.count:
-        for _ in range(4 if format == FP32 else 1):
-            a = load_floats(job.a, i, format)
-            y = formula(operation, a, load_floats(job.b, i & job.b_mask, format))
-            if operation in (MAXIMUM, MINIMUM) and job.passes_nan:
-                y = select_f32(is_nan(a), a, y)
-            # The result goes second, so that a NaN passes through the clamp.
-            y = min_f32(splat_f32(job.high), max_f32(splat_f32(job.low), y))
-            store_floats(job.y, i, y, format)
+        on_vector(operation, &job, format, i, load_floats(job.b, 0 if job.is_scalar else i, format))
+        i += LANES
+
+
+cdef inline void on_fp32(Operation operation, Job job, bint is_scalar) noexcept nogil:
+    # Beside a scalar the job may be one row, which is too short for the caller to align. So the
+    # first and the last vector overlap those between, whose stores are aligned.
+    cdef vf32 b = load_floats(job.b, 0, FP32)
+    cdef Py_ssize_t i = -<size_t>job.y % VECTOR_BYTES // 4 if is_scalar else 0
+    if i:
+        on_vector(operation, &job, FP32, 0, b)
+    while i + BLOCK <= job.count:
+        prefetch_block(job.a + 4 * i, 4)
+        prefetch_block(job.y + 4 * i, 4)
+        if not is_scalar:
+            prefetch_block(job.b + 4 * i, 4)
+        for _ in range(4):
+            on_vector(operation, &job, FP32, i, b if is_scalar else load_floats(job.b, i, FP32))
             i += LANES
+    while is_scalar and i < job.count:
+        on_vector(operation, &job, FP32, min(i, job.count - LANES), b)
+        i += LANES
 
 
 cdef inline vf32 float_quarter(vi8 codes, int v, const Job* job, int side) noexcept nogil:
@@ -112,10 +136,12 @@ cdef inline void on_codes(
 
 
 cdef inline void on_any_type(Operation operation, const Job* job) noexcept nogil:
-    if not job.has_codes and job.format == FP32:
-        on_floats(operation, job[0], FP32)
+    if not job.has_codes and job.format == FP32 and job.is_scalar:
+        on_fp32(operation, job[0], True)
+    elif not job.has_codes and job.format == FP32:
+        on_fp32(operation, job[0], False)
     elif not job.has_codes:
-        on_floats(operation, job[0], job.format)
+        on_halves(operation, job[0])
     elif job.ties_away or job.is_guarded:
         on_codes(operation, job[0], False, False)
     elif job.ends.is_plain:
@@ -135,13 +161,12 @@ cdef class FloatOperator(Elementwise):
 
     cdef bint apply(self, char** inputs, char** outputs, Py_ssize_t count) noexcept nogil:
         cdef Job job = self.job
-        cdef uint64_t copies[LANES / 2]
-        cdef int k
-        job.a, job.b, job.y, job.count, job.b_mask = inputs[0], inputs[1], outputs[0], count, -1
-        if self.reads_scalars:
-            for k in range(LANES // 2):
-                copies[k] = word_of_copies(inputs[1], self.steps[0])
-            job.b, job.b_mask = <char*>copies, 0
+        cdef vi64 copies
+        job.a, job.b, job.y, job.count = inputs[0], inputs[1], outputs[0], count
+        job.is_scalar = self.reads_scalars
+        if job.is_scalar:
+            copies = splat_i64(word_of_copies(inputs[1], self.steps[0]))
+            job.b = <char*>&copies
         # A loop of its own for each formula that is cheaper than a branch.
         if self.operation == ADD:
             on_any_type(ADD, &job)

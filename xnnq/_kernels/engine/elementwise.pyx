@@ -63,6 +63,8 @@ cdef class Elementwise(Step):
         cdef Py_ssize_t start = first * TILE
         cdef Py_ssize_t end = min(last * TILE, self.size)
         cdef Py_ssize_t stride = end - start
+        cdef Py_ssize_t width = self.shape[self.rank - 1]
+        cdef Py_ssize_t row = start // width if self.reads_scalars else 0
         cdef Py_ssize_t count
         cdef int k
         for k in range(self.streams):
@@ -79,8 +81,8 @@ cdef class Elementwise(Step):
         while start < end:
             count = min(stride, end - start)
             for k in range(self.streams, self.inputs):
-                count = min(count, self.shape[self.rank - 1] - start % self.shape[self.rank - 1])
-                pointers[k] = self.element(&self.sources[k], operands[k], start)
+                count = min(count, (row + 1) * width - start)
+                pointers[k] = self.element(&self.sources[k], operands[k], row)
             for k in range(self.streams):
                 pointers[k] = self.fetch(
                     &self.sources[k], operands[k], start, count, scratch + k * self.stage_nbytes
@@ -94,6 +96,7 @@ cdef class Elementwise(Step):
             if self.apply_to_dense(pointers, count):
                 return True
             start += count
+            row += start == (row + 1) * width
         return False
 
     cdef bint apply_to_dense(self, char** pointers, Py_ssize_t count) noexcept nogil:
@@ -103,6 +106,8 @@ cdef class Elementwise(Step):
         cdef Py_ssize_t body = count - head - (count - head) % UNIT
         if count < UNIT:
             return self.apply_padded(pointers, count)
+        if body == count:
+            return self.apply(pointers, pointers + self.inputs, count)
         return (
             (head and self.apply_at(pointers, 0, UNIT))
             or self.apply_at(pointers, head, body)
@@ -133,11 +138,12 @@ cdef class Elementwise(Step):
         return False
 
     cdef char* element(self, Source* source, char* data, Py_ssize_t position) noexcept nogil:
+        # Of a source that is constant along each row, for the row at this position.
         cdef int axis
-        for axis in range(self.rank - 1, -1, -1):
+        for axis in range(self.rank - 2, 0, -1):
             data += position % self.shape[axis] * source.strides[axis] * source.itemsize
             position //= self.shape[axis]
-        return data
+        return data + position * source.strides[0] * source.itemsize
 
     cdef char* fetch(
         self, Source* source, char* data, Py_ssize_t start, Py_ssize_t count, char* stage

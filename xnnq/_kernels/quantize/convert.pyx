@@ -11,10 +11,10 @@ from ..simd.blocks cimport load_codes, prefetch_block, store_block
 from ..simd.floats cimport FP32, Format, format_named, load_floats
 from ..simd.fused cimport fused
 from ..simd.vector cimport (
-    BLOCK, LANES, any_least_i16, any_nan, any_nonzero, bits_of, clamp_i8, is_nan, load_f32, max_f32,
-    max_i32, min_f32, min_i32, multiply_add, narrow_pair, narrow_pairs, round_or_flag,
-    saturating_add_i16, select_i32, splat_f32, splat_i16, splat_i32, splat_i8, store_f32, store_i8,
-    to_f32, vf32, vi16, vi32, vi8,
+    BLOCK, LANES, any_below_u16, any_least_i16, any_nan, as_shorts, clamp_i8, is_nan, load_f32,
+    max_f32, max_i32, min_f32, min_i32, min_u16, multiply_add, narrow_pair, narrow_pairs,
+    round_or_flag, saturating_add_i16, select_i32, splat_f32, splat_i16, splat_i32, splat_i8,
+    store_f32, store_i8, to_f32, vf32, vi16, vi32, vi8,
 )
 
 
@@ -91,39 +91,40 @@ cdef inline Py_ssize_t quantize_ordinary(
     Format format, bint is_final,
 ) noexcept nogil:
     # To bytes, with one scale. Returns where it stopped: at a block that it cannot vouch for.
-    # DIVIDE stands for any rule that rounds a value near x * factor: if products with a slightly
-    # smaller and a slightly larger factor round alike, so does everything between them. Adding
-    # 1.5 * 2**23 does that rounding. Products too large for it differ, or their difference is NaN.
+    # For DIVIDE, `factor` is the reciprocal, and a code is estimated with 16 bits of fraction.
+    # Unless it saturates, the reciprocal, the rule's own quotient and the roundings here are less
+    # than 3 of those last bits off in all. So only a fraction within 2 of a tie is in doubt, and
+    # the flag for NaN or a huge value looks like one.
     # `is_final` promises int8 codes to which nothing is left to do after narrowing.
-    cdef vf32 lower = splat_f32(factor * (1 - 2.0 ** -21) if form == DIVIDE else factor)
-    cdef vf32 upper = splat_f32(factor * (1 + 2.0 ** -21))
-    cdef vf32 rounder = splat_f32(1.5 * 2 ** 23)
+    cdef vf32 factors = splat_f32(factor * 65536 if form == DIVIDE else factor)
+    cdef vf32 bias = splat_f32(q.zero_point * 65536 + 32768 + 2)
     cdef int signed_zero_point = q.zero_point - 128 if q.storage == UINT8 else q.zero_point
     cdef int added_early = 0 if form == RECIPROCAL else q.zero_point
     cdef vi16 offset = splat_i16(signed_zero_point - added_early)
     cdef vi8 flip = splat_i8(signed_zero_point - q.zero_point)
     cdef vi32 block[4]
-    cdef vi32 doubt
-    cdef vf32 floats, rounded
+    cdef vf32 floats
+    cdef vi16 least = splat_i16(0)
     cdef vi16 first, second
     cdef vi8 narrowed
     cdef Py_ssize_t i = 0
     cdef int v
     while i < count:
         prefetch_block(x + i * (4 if format == FP32 else 2), 4 if format == FP32 else 2)
-        doubt = splat_i32(0)
         for v in range(4):
             floats = load_floats(x, i + v * LANES, format)
             if form == OFFSET_FIRST:
-                block[v] = round_or_flag(floats * lower + splat_f32(q.zero_point))
+                block[v] = round_or_flag(floats * factors + splat_f32(q.zero_point))
             elif form == RECIPROCAL:
-                block[v] = round_or_flag(floats * lower)
+                block[v] = round_or_flag(floats * factors)
             else:
-                rounded = multiply_add(rounder, floats, lower)
-                doubt = doubt | bits_of(multiply_add(rounder, floats, upper) - rounded)
-                block[v] = bits_of(rounded) - (bits_of(rounder) - splat_i32(q.zero_point))
+                block[v] = round_or_flag(multiply_add(bias, floats, factors))
+                least = min_u16(least, as_shorts(block[v])) if v else as_shorts(block[v])
+                block[v] = block[v] >> 16
         first, second = narrow_pair(block[0], block[1]), narrow_pair(block[2], block[3])
-        if any_nonzero(doubt) if form == DIVIDE else any_least_i16(first, second):
+        if form == DIVIDE and any_below_u16(least, as_shorts(splat_i32(5))):  # in the low halves
+            break
+        if form != DIVIDE and any_least_i16(first, second):
             break
         if is_final:
             store_i8(codes + i, narrow_pairs(first, second))
