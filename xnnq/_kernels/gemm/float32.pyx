@@ -19,6 +19,7 @@ from .tiling cimport Patch, IndirectGemm
 
 cdef enum:
     PIECE_DEPTH = 64
+    PANEL_AHEAD = 2048  # bytes. A deep panel does not stay in the L1 cache between tiles
     ROWS_AHEAD = 8  # of those that are packed, which lie too far apart for the CPU to foresee
 
 
@@ -134,6 +135,8 @@ cdef inline void multiply_tile(
         end = k + (4 if is_depthwise else 4 * job.run_length)
         while k != end:
             panel += WIDTH
+            if rows == TILE_ROWS and not is_depthwise:
+                prefetch(<size_t>panel + PANEL_AHEAD)
             for v in range(vectors):
                 weights[v] = load_f32(panel + v * LANES)
             for r in range(rows):
