@@ -73,6 +73,7 @@ cdef class ScaleSearch(RowStep):
         cdef double errors[CANDIDATES]
         cdef Py_ssize_t row
         cdef vf32 scale
+        cdef double least
         cdef int c, best
         for row in range(first, last):
             for c in range(VECTORS):
@@ -83,10 +84,12 @@ cdef class ScaleSearch(RowStep):
                     scale = float_with_bits(rounded_to_bf16(bits_of(scale)) & splat_i32(-0x10000))
                 store_f32(scales + c * LANES, scale)
             self.measure(operands[0] + row * self.row_nbytes, scales, errors)
-            best = 0
             for c in range(CANDIDATES):
                 errors[c] *= <double>scales[c] * scales[c]
-                best = c if errors[c] < errors[best] else best
+            best, least = 0, errors[0]
+            for c in range(1, CANDIDATES):
+                best = c if errors[c] < least else best
+                least = min(least, errors[c])
             (<float*>operands[3])[row], (<double*>operands[4])[row] = scales[best], errors[best]
         return False
 
@@ -105,9 +108,7 @@ cdef class ScaleSearch(RowStep):
         cdef int c
         for c in range(VECTORS):
             reciprocals[c] = splat_f32(1) / load_f32(scales + c * LANES)
-        for c in range(CANDIDATES):
-            errors[c] = 0
-        while start < self.width:
+        while start == 0 or start < self.width:
             count, i = min(self.width - start, <Py_ssize_t>CHUNK), 0
             while i < count:
                 store_f32(values + i, load_up_to(x, start + i, self.width, self.format))
@@ -122,5 +123,5 @@ cdef class ScaleSearch(RowStep):
             for c in range(VECTORS):
                 store_f32(partial + c * LANES, sums[c])
             for c in range(CANDIDATES):
-                errors[c] += partial[c]
+                errors[c] = errors[c] + partial[c] if start else partial[c]
             start += CHUNK
