@@ -11,7 +11,7 @@ from .windows import Windows
 WORD_DEPTH: int
 VECTOR_LANES: int
 SLIDING_IS_FASTER: bool
-SLIDING_TAPS: tuple[tuple[int, int], ...]
+SLIDING_TAPS: tuple[tuple[int, ...], ...]
 
 class PackFloats(Step):
     def __init__(self, channels: int, repeats: int, taps: int) -> None: ...

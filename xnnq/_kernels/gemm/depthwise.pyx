@@ -11,12 +11,13 @@ from libc.string cimport memcpy, memset
 from ..engine.codes cimport INT8, UINT8, storage_of
 from ..engine.scheduler cimport ALIGNMENT, Step, divide_up, round_up
 from ..simd.vector cimport (
-    DOT_DEPTH, DOT_OFFSET, LANES, VECTOR_BYTES, dot, load_dot_taps, load_i32, load_i8, splat_i32,
-    splat_i8, store_i32, store_i8, vi32, vi8,
+    DOT_DEPTH, DOT_OFFSET, LANES, VECTOR_BYTES, dot, load_dot_taps, load_i32, load_three_taps,
+    splat_i32, store_i32, vi32,
 )
 from .bands cimport Band, offsets_in
 from .panels cimport STRIP_ROWS, WIDTH, dot_flip
 from .tiling cimport OutputStage, Patch, IndirectGemm
+from .words cimport copy_band
 
 import numpy as np
 
@@ -24,13 +25,17 @@ import numpy as np
 cdef enum:
     TAPS_3X3 = 3 * ((3 + DOT_DEPTH - 1) // DOT_DEPTH)
     TOGETHER = 4
+    SLIDING_WORDS = 7 - DOT_DEPTH
     TAP_BITS = 32 // DOT_DEPTH
 
 WORD_DEPTH = DOT_DEPTH
 VECTOR_LANES = LANES
-SLIDING_IS_FASTER = LANES == 8  # AVX2. The others have longer words, or have not been measured
-# Where in a 3x3 window the taps of Sliding's five words lie. Tap 9 has a weight of zero.
-SLIDING_TAPS = ((0, 3), (1, 4), (2, 5), (6, 7), (9, 8))
+SLIDING_IS_FASTER = LANES == 8 or DOT_DEPTH == 4  # the others make words too slowly
+# Where in a 3x3 window the taps of Sliding's words lie. Tap 9 has a weight of zero.
+if DOT_DEPTH == 4:
+    SLIDING_TAPS = ((0, 3, 6, 9), (1, 4, 7, 9), (2, 5, 8, 9))
+else:
+    SLIDING_TAPS = ((0, 3), (1, 4), (2, 5), (6, 7), (9, 8))
 
 
 cdef class PackFloats(Step):
@@ -256,25 +261,27 @@ cdef inline void slide(
     const char* codes, Py_ssize_t pixel, Py_ssize_t pitch, Py_ssize_t count, const int32_t* panel,
     int32_t* out, int stride,
 ) noexcept nogil:
-    # One vector of channels along a line. The next window keeps the words that it shares.
+    # One vector of channels along a line. The next window keeps the words that it shares. The
+    # first three are its columns. If those hold only two taps, two more are its last line.
     cdef vi32 weights[5]
     cdef vi32 words[5]
+    cdef vi32 start = load_i32(panel)
     cdef vi32 total
     cdef int t
-    for t in range(5):
+    for t in range(SLIDING_WORDS):
         weights[t] = load_i32(panel + (t + 1) * WIDTH)
-    words[0] = words[1] = words[3] = load_dot_taps(codes, pitch)
+    words[0] = words[1] = words[3] = load_three_taps(codes, pitch)
     if stride == 1:
-        words[1] = load_dot_taps(codes + pixel, pitch)
-        words[3] = load_dot_taps(codes + 2 * pitch, pixel)
+        words[1] = load_three_taps(codes + pixel, pitch)
+        words[3] = load_three_taps(codes + 2 * pitch, pixel)
     for _ in range(count):
         if stride == 2:
-            words[1] = load_dot_taps(codes + pixel, pitch)
-            words[3] = load_dot_taps(codes + 2 * pitch, pixel)
-        words[2] = load_dot_taps(codes + 2 * pixel, pitch)
-        words[4] = load_dot_taps(codes + 2 * pitch + pixel, pixel)
-        total = load_i32(panel)
-        for t in range(5):
+            words[1] = load_three_taps(codes + pixel, pitch)
+            words[3] = load_three_taps(codes + 2 * pitch, pixel)
+        words[2] = load_three_taps(codes + 2 * pixel, pitch)
+        words[4] = load_three_taps(codes + 2 * pitch + pixel, pixel if DOT_DEPTH == 2 else 0)
+        total = start
+        for t in range(SLIDING_WORDS):
             total = dot(total, words[t], weights[t])
         store_i32(out, total)
         words[0], words[1], words[3] = words[stride], words[2], words[4]
@@ -282,7 +289,7 @@ cdef inline void slide(
 
 
 cdef class Sliding(IndirectGemm):
-    """A 3x3 window with a stride of 1 or 2 across, in five words of two taps: see SLIDING_TAPS.
+    """A 3x3 window with a stride of 1 or 2 across, in the words of SLIDING_TAPS.
 
     The words are made in registers, so scratch holds only the padded band of bytes. The channels
     are a multiple of LANES.
@@ -292,7 +299,8 @@ cdef class Sliding(IndirectGemm):
     cdef int stride, flip
 
     def __init__(self, Band band not None, windows, input_dtype, OutputStage stage not None):
-        self.follow(band, STRIP_ROWS, windows.channels, 1, WIDTH, 4 * WIDTH * 6, stage.itemsize)
+        cdef Py_ssize_t panel_nbytes = 4 * WIDTH * (SLIDING_WORDS + 1)
+        self.follow(band, STRIP_ROWS, windows.channels, 1, WIDTH, panel_nbytes, stage.itemsize)
         if stage.channels < self.channels:
             raise ValueError(f"the output stage has {stage.channels} channels, too few")
         self.stage, self.stride, self.flip = stage, windows.x.stride, dot_flip(input_dtype)
@@ -302,14 +310,7 @@ cdef class Sliding(IndirectGemm):
     cdef void prepare(
         self, const char* x, Py_ssize_t row, Py_ssize_t rows, char* scratch
     ) noexcept nogil:
-        cdef Py_ssize_t nbytes = self.image.padded_nbytes
-        cdef vi8 flips = splat_i8(self.flip)
-        cdef Py_ssize_t line, k
-        for line in range(self.lines_for(rows)):
-            self.pad_line(x, row, line, scratch)
-            for k in range(divide_up(nbytes, VECTOR_BYTES) if self.flip else 0):
-                store_i8(scratch + k * VECTOR_BYTES, load_i8(scratch + k * VECTOR_BYTES) ^ flips)
-            scratch += nbytes
+        copy_band(self, x, row, rows, self.flip, scratch, 1)
 
     cdef void multiply(self, const Patch* patch, char** operands, char* scratch) noexcept nogil:
         cdef int32_t sums[STRIP_ROWS * WIDTH]

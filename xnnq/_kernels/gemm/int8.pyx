@@ -26,12 +26,13 @@ from ..simd.vector cimport (
 from .bands cimport Band
 from .panels cimport SAFE_DEPTH, STRIP_ROWS, WIDTH, PanelHeader, dot_flip, vectors_for
 from .tiling cimport OutputStage, Patch, IndirectGemm
-from .words cimport READ_SIZE, store_words
+from .words cimport READ_SIZE, copy_band
 
 import numpy as np
 
 
 cdef enum:
+    TALL_ROWS = 8  # of a tile one vector wide, whose sums must be enough to hide `dot`'s latency
     ROWS_AHEAD = 32  # of those that are packed, which lie too far apart for the CPU to foresee
 
 INPUT_READ_SIZE = READ_SIZE
@@ -234,9 +235,9 @@ cdef inline void accumulate_tile(
     const char* weights, const int32_t* start, int32_t* out, int rows, int vectors,
 ) noexcept nogil:
     # Constant counts keep the sums in registers. Rows beyond the last repeat it.
-    cdef vi32 sums[TILE_ROWS][TILE_VECTORS]
+    cdef vi32 sums[TALL_ROWS][TILE_VECTORS]
     cdef vi32 columns[TILE_VECTORS]
-    cdef const char* at[TILE_ROWS]
+    cdef const char* at[TALL_ROWS]
     cdef vi32 word
     cdef Py_ssize_t run, k, end
     cdef int r, v
@@ -265,6 +266,9 @@ cdef inline void accumulate_strip(
     const char* words, const Py_ssize_t* pixels, Py_ssize_t rows, Runs runs,
     const char* weights, const int32_t* start, int32_t* out, int vectors,
 ) noexcept nogil:
+    while DOT_DEPTH == 4 and vectors == 1 and rows >= TALL_ROWS:
+        accumulate_tile(words, pixels, TALL_ROWS, &runs, weights, start, out, TALL_ROWS, 1)
+        pixels, out, rows = pixels + TALL_ROWS, out + TALL_ROWS * WIDTH, rows - TALL_ROWS
     while rows > TILE_ROWS // 2:
         accumulate_tile(words, pixels, rows - 1, &runs, weights, start, out, TILE_ROWS, vectors)
         pixels, out, rows = pixels + TILE_ROWS, out + TILE_ROWS * WIDTH, rows - TILE_ROWS
@@ -316,12 +320,12 @@ cdef void accumulate_wide(
 
 
 cdef class Gemm(IndirectGemm):
-    """Scratch holds the band as `dot` reads it, sum(u) for its rows, and its padded bytes."""
+    """Scratch holds the band as `dot` reads it, and sum(u) for its rows."""
 
     cdef OutputStage stage
     cdef Runs runs
     cdef const unsigned char[::1] ones  # a panel of weights that sums the inputs
-    cdef Py_ssize_t run_length, terms_offset, padded_offset
+    cdef Py_ssize_t run_length, terms_offset
     cdef ZeroPoints zero_points
     cdef int flip
 
@@ -346,16 +350,13 @@ cdef class Gemm(IndirectGemm):
             self.ones = np.append(ones, False).view(np.uint8)  # never empty
         nbytes = round_up(self.band_lines * self.image.padded_nbytes, ALIGNMENT)
         self.terms_offset = (nbytes + ALIGNMENT) * READ_SIZE
-        self.padded_offset = self.terms_offset + round_up(8 * self.band_rows, ALIGNMENT)
-        self.scratch_nbytes = self.padded_offset + nbytes
+        self.scratch_nbytes = self.terms_offset + 8 * self.band_rows
         self.nanoseconds = self.rows * (0.3 * self.depth / (LANES * DOT_DEPTH) + 0.2) * channels
 
     cdef void prepare(
         self, const char* x, Py_ssize_t row, Py_ssize_t rows, char* scratch
     ) noexcept nogil:
-        cdef Py_ssize_t lines = self.lines_for(rows)
-        x = self.pad_band(x, row, lines, False, scratch + self.padded_offset)
-        store_words(x, lines * self.image.padded_nbytes, self.flip, scratch)
+        copy_band(self, x, row, rows, self.flip, scratch, READ_SIZE)
 
     cdef void multiply(self, const Patch* patch, char** operands, char* scratch) noexcept nogil:
         cdef int32_t sums[STRIP_ROWS * WIDTH]

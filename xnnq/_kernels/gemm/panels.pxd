@@ -1,11 +1,8 @@
 """The shape of a product's register tile, and how inputs are held for `dot`."""
 from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memcpy
 
 from ..engine.codes cimport INT8, storage_of
-from ..simd.vector cimport (
-    DOT_OFFSET, LANES, TILE_VECTORS, VECTOR_BYTES, load_i8, splat_i8, store_i8, vi8,
-)
+from ..simd.vector cimport DOT_OFFSET, LANES, TILE_VECTORS
 
 
 cdef enum:
@@ -31,23 +28,3 @@ cdef inline int vectors_for(Py_ssize_t columns) noexcept nogil:
 cdef inline int dot_flip(object dtype) except -1:
     # The bit that turns a stored byte into an input of `dot`.
     return (128 if storage_of(dtype) == INT8 else 0) ^ DOT_OFFSET
-
-
-cdef inline vi8 load_last(const char* codes, Py_ssize_t nbytes) noexcept nogil:
-    # Fewer bytes than a vector has, and then zeros.
-    cdef vi8 last = splat_i8(0)
-    memcpy(&last, codes, nbytes)
-    return last
-
-
-cdef inline void copy_flipped(
-    const char* codes, Py_ssize_t nbytes, int flip, char* out
-) noexcept nogil:
-    # It may copy in place, and writes on to the end of a vector.
-    cdef vi8 flips = splat_i8(flip)
-    cdef Py_ssize_t k = 0
-    while k + VECTOR_BYTES <= nbytes:
-        store_i8(out + k, load_i8(codes + k) ^ flips)
-        k += VECTOR_BYTES
-    if k < nbytes:
-        store_i8(out + k, load_last(codes + k, nbytes - k) ^ flips)

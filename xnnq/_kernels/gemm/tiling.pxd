@@ -13,6 +13,13 @@ cdef struct Patch:
     const char* panel
 
 
+cdef struct Lines:
+    # Where a band comes from.
+    const char* image
+    Py_ssize_t top  # its first line, which may lie above the image
+    int fill
+
+
 cdef class OutputStage:
     cdef readonly Py_ssize_t itemsize, channels
 
@@ -28,6 +35,7 @@ cdef class TiledGemm(Step):
     cdef Py_ssize_t rows, depth, channels
     cdef Py_ssize_t image_rows, band_rows, image_bands, patch_rows
     cdef Py_ssize_t group_channels, group_panels, panels, panel_width, panel_nbytes
+    cdef Py_ssize_t block_panels
 
     cdef void cut(
         self, Py_ssize_t rows, Py_ssize_t image_rows, Py_ssize_t band_rows, Py_ssize_t patch_rows,
@@ -57,6 +65,7 @@ cdef class IndirectGemm(TiledGemm):
         Py_ssize_t panel_width, Py_ssize_t panel_nbytes, Py_ssize_t output_itemsize,
     )
     cdef Py_ssize_t lines_for(self, Py_ssize_t rows) noexcept nogil
+    cdef Lines lines_at(self, const char* x, Py_ssize_t row) noexcept nogil
     cdef void pad_line(
         self, const char* x, Py_ssize_t row, Py_ssize_t line, char* out
     ) noexcept nogil

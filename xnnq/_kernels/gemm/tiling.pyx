@@ -2,7 +2,8 @@
 
 The output has a row for each pixel. Weights are packed in panels, each as wide as the register
 tile. Rows go in bands that fit the L2 cache and lie within one image, so a panel is read from
-memory once a band. A scheduler tile is one band by one panel.
+memory once a band. A scheduler tile is one band by one panel. Small panels go in blocks that fit
+the L1 cache, and a block does each patch of rows whole, while its cache lines are there too.
 """
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
@@ -14,6 +15,7 @@ from .bands cimport Band, Image, offsets_in
 
 cdef enum:
     OWN = 256  # which is no byte
+    BLOCK_NBYTES = 8192
 
 # As a band's fill: x is a dynamic buffer whose rows are images, each padded with its zero point.
 OWN_ZERO_POINT = OWN
@@ -50,6 +52,7 @@ cdef class TiledGemm(Step):
         self.group_channels = channels // groups
         self.group_panels = divide_up(self.group_channels, panel_width)
         self.panels = groups * self.group_panels
+        self.block_panels = max(BLOCK_NBYTES // max(panel_nbytes, 1), 1)
         self.tiles = rows // self.image_rows * self.image_bands * self.panels
 
     cdef void prepare(
@@ -79,35 +82,46 @@ cdef class TiledGemm(Step):
     cdef void run_rows(
         self, Py_ssize_t rows, Py_ssize_t first, Py_ssize_t last, char** operands, char* scratch
     ) noexcept nogil:
-        cdef Py_ssize_t band = first // self.panels
-        cdef Py_ssize_t panel = first % self.panels
-        cdef Py_ssize_t column = panel % self.group_panels * self.panel_width
-        cdef Py_ssize_t band_start = 0
-        cdef Py_ssize_t band_rows = 0
-        cdef Py_ssize_t tile, in_image
-        cdef Patch patch
-        patch.group = panel // self.group_panels
-        for tile in range(first, last):
-            if panel == 0 or tile == first:
-                in_image = band % self.image_bands * self.band_rows
-                band_start = band // self.image_bands * self.image_rows + in_image
-                band_rows = min(self.band_rows, self.image_rows - in_image, rows - band_start)
-                self.prepare(operands[0], band_start, band_rows, scratch)
-            patch.panel = operands[1] + panel * self.panel_nbytes
-            patch.enters_group = column == 0 or tile == first
-            patch.column = patch.group * self.group_channels + column
-            patch.columns = min(self.panel_width, self.group_channels - column)
-            patch.row_in_band = 0
-            while patch.row_in_band < band_rows:
-                patch.row = band_start + patch.row_in_band
-                patch.rows = min(self.patch_rows, band_rows - patch.row_in_band)
-                self.multiply(&patch, operands, scratch)
-                patch.row_in_band += patch.rows
-            panel, column = panel + 1, column + self.panel_width
-            if column >= self.group_channels:
+        cdef Py_ssize_t band, in_image, start, count, first_panel, last_panel, panel
+        for band in range(first // self.panels, divide_up(last, self.panels)):
+            in_image = band % self.image_bands * self.band_rows
+            start = band // self.image_bands * self.image_rows + in_image
+            count = min(self.band_rows, self.image_rows - in_image, rows - start)
+            self.prepare(operands[0], start, count, scratch)
+            panel = first_panel = max(first - band * self.panels, 0)
+            last_panel = min(last - band * self.panels, self.panels)
+            while panel < last_panel:
+                run_block(
+                    self, start, count, panel, min(panel + self.block_panels, last_panel),
+                    first_panel, operands, scratch,
+                )
+                panel += self.block_panels
+
+
+cdef inline void run_block(
+    TiledGemm step, Py_ssize_t start, Py_ssize_t rows, Py_ssize_t first, Py_ssize_t last,
+    Py_ssize_t first_in_band, char** operands, char* scratch,
+) noexcept nogil:
+    # The panels from `first` up to `last`, on the band of these rows.
+    cdef Py_ssize_t first_group = first // step.group_panels
+    cdef Py_ssize_t first_column = first % step.group_panels * step.panel_width
+    cdef Py_ssize_t panel, column
+    cdef Patch patch
+    patch.row_in_band = 0
+    while patch.row_in_band < rows:
+        patch.row = start + patch.row_in_band
+        patch.rows = min(step.patch_rows, rows - patch.row_in_band)
+        patch.group, column = first_group, first_column
+        for panel in range(first, last):
+            patch.panel = operands[1] + panel * step.panel_nbytes
+            patch.enters_group = column == 0 or panel == first_in_band
+            patch.column = patch.group * step.group_channels + column
+            patch.columns = min(step.panel_width, step.group_channels - column)
+            step.multiply(&patch, operands, scratch)
+            column += step.panel_width
+            if column >= step.group_channels:
                 patch.group, column = patch.group + 1, 0
-            if panel == self.panels:
-                patch.group, panel, band = 0, 0, band + 1
+        patch.row_in_band += patch.rows
 
 
 cdef class IndirectGemm(TiledGemm):
@@ -138,37 +152,43 @@ cdef class IndirectGemm(TiledGemm):
     cdef Py_ssize_t lines_for(self, Py_ssize_t rows) noexcept nogil:
         return (rows // self.image.out_line_rows - 1) * self.image.stride + self.image.span
 
+    cdef Lines lines_at(self, const char* x, Py_ssize_t row) noexcept nogil:
+        # Of the band whose first output is `row`.
+        cdef const Image* image = &self.image
+        cdef Py_ssize_t out_line = row // image.out_line_rows
+        cdef Py_ssize_t index = out_line // image.out_height
+        cdef Py_ssize_t nbytes = image.height * image.line_nbytes
+        cdef int fill = image.fill
+        if fill == OWN:
+            fill = parameters_of(x, image.count * nbytes)[index].zero_point
+        return Lines(
+            x + index * nbytes, out_line % image.out_height * image.stride - image.top, fill
+        )
+
     cdef void pad_line(
         self, const char* x, Py_ssize_t row, Py_ssize_t line, char* out
     ) noexcept nogil:
-        # A line of the band whose first output is `row`.
         cdef const Image* image = &self.image
-        cdef Py_ssize_t out_line = row // image.out_line_rows
-        cdef Py_ssize_t y = out_line % image.out_height * image.stride - image.top + line
+        cdef Lines lines = self.lines_at(x, row)
         cdef Py_ssize_t end = image.left_nbytes + image.line_nbytes
-        cdef Py_ssize_t size = image.count * image.height * image.line_nbytes
-        cdef int fill = image.fill
-        if fill == OWN:
-            fill = parameters_of(x, size)[out_line // image.out_height].zero_point
-        if not 0 <= y < image.height:
-            memset(out, fill, image.padded_nbytes)
+        if not 0 <= lines.top + line < image.height:
+            memset(out, lines.fill, image.padded_nbytes)
             return
-        x += (out_line // image.out_height * image.height + y) * image.line_nbytes
-        memset(out, fill, image.left_nbytes)
+        x = lines.image + (lines.top + line) * image.line_nbytes
+        memset(out, lines.fill, image.left_nbytes)
         memcpy(out + image.left_nbytes, x, image.line_nbytes)
-        memset(out + end, fill, image.padded_nbytes - end)
+        memset(out + end, lines.fill, image.padded_nbytes - end)
 
     cdef const char* pad_band(
         self, const char* x, Py_ssize_t row, Py_ssize_t lines, bint must_copy, char* out
     ) noexcept nogil:
         # Returns the band, which is part of x itself where it needs no padding.
         cdef const Image* image = &self.image
-        cdef Py_ssize_t out_line = row // image.out_line_rows
-        cdef Py_ssize_t y = out_line % image.out_height * image.stride - image.top
+        cdef Lines source = self.lines_at(x, row)
         cdef Py_ssize_t line
         if not must_copy and image.padded_nbytes == image.line_nbytes:
-            if 0 <= y <= image.height - lines:
-                return x + (out_line // image.out_height * image.height + y) * image.line_nbytes
+            if 0 <= source.top <= image.height - lines:
+                return source.image + source.top * image.line_nbytes
         for line in range(lines):
             self.pad_line(x, row, line, out + line * image.padded_nbytes)
         return out

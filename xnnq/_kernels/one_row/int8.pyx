@@ -6,10 +6,10 @@ sums of many panels go to the output stage as one long row.
 from libc.stdint cimport int32_t
 
 from ..engine.codes cimport INT8, storage_of
-from ..engine.scheduler cimport Step, divide_up, round_up
+from ..engine.scheduler cimport Step, divide_up
 from ..gemm.panels cimport STRIP_ROWS, WIDTH, PanelHeader, dot_flip, vectors_for
 from ..gemm.tiling cimport OutputStage, finish_row
-from ..gemm.words cimport READ_SIZE, store_words
+from ..gemm.words cimport READ_SIZE, copy_codes
 from ..simd.vector cimport (
     DOT_DEPTH, LANES, TILE_VECTORS, VECTOR_BYTES, as_shorts, dot, load_dot_weights, load_i32,
     multiply_pairs, splat_i32, splat_word, store_i32, vi32, widen_u8,
@@ -74,7 +74,7 @@ cdef class RowGemm(Step):
         self.operand_nbytes, self.tiles = general.operand_nbytes, general.tiles
         self.panel_nbytes = general.operand_nbytes[1] // max(self.tiles, 1)
         self.flip, self.nanoseconds = dot_flip(input_dtype), general.nanoseconds
-        self.scratch_nbytes = max(general.scratch_nbytes, round_up(depth, VECTOR_BYTES) * READ_SIZE)
+        self.scratch_nbytes = max(general.scratch_nbytes, (depth + VECTOR_BYTES) * READ_SIZE)
 
     cdef bint run(
         self, Py_ssize_t first, Py_ssize_t last, char** operands, char* scratch
@@ -82,7 +82,7 @@ cdef class RowGemm(Step):
         cdef int32_t sums[LONGEST_ROW]
         cdef const char* panel
         cdef Py_ssize_t end
-        store_words(operands[0], self.depth, self.flip, scratch)
+        copy_codes(operands[0], self.depth, self.flip, scratch, READ_SIZE)
         while first < last:
             end = min((first + STRIP_ROWS) * WIDTH, last * WIDTH, self.channels)
             panel = operands[1] + first * self.panel_nbytes

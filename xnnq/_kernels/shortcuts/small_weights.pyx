@@ -13,11 +13,12 @@ from libc.string cimport memcpy
 
 from ..engine.scheduler cimport ALIGNMENT, Step, divide_up, round_up
 from ..gemm.bands cimport Band
-from ..gemm.panels cimport STRIP_ROWS, WIDTH, copy_flipped, dot_flip
+from ..gemm.panels cimport STRIP_ROWS, WIDTH, dot_flip
 from ..gemm.tiling cimport IndirectGemm, OutputStage, Patch, finish_row
+from ..gemm.words cimport copy_band, copy_codes
 from ..simd.vector cimport (
     DOT_DEPTH, LANES, TILE_ROWS, TILE_VECTORS, VECTOR_BYTES, any_below_u16, as_shorts, clamp_i8,
-    load_i32, load_i8, multiply_pairs, prefetch, splat_i16, splat_i8, splat_word, store_i32, vi16,
+    load_i32, load_i8, multiply_pairs, splat_i16, splat_i8, splat_word, store_i32, vi16,
     vi32, vi8, weigh_pairs,
 )
 
@@ -30,7 +31,7 @@ cdef enum:
     HAS_USE = (4 - DOT_DEPTH) * (LANES // 8)  # where `dot` takes two codes, from AVX2 on
     GROUP_NBYTES = 4 * WIDTH
     FEWER_ROWS = 4  # of a tile whose totals are in registers
-    WEIGHTS_AHEAD = 2048  # bytes
+    STREAMS = 8 // TILE_VECTORS  # the panels that one row reads side by side
     MOST_WEIGHT = 128  # since 255 times this fits int16
 
 IS_FASTER = HAS_USE != 0
@@ -255,9 +256,7 @@ cdef class SmallGemm(IndirectGemm):
     cdef void prepare(
         self, const char* x, Py_ssize_t row, Py_ssize_t rows, char* scratch
     ) noexcept nogil:
-        cdef Py_ssize_t lines = self.lines_for(rows)
-        x = self.pad_band(x, row, lines, False, scratch)
-        copy_flipped(x, lines * self.image.padded_nbytes, self.flip, scratch)
+        copy_band(self, x, row, rows, self.flip, scratch, 1)
 
     cdef void multiply(self, const Patch* patch, char** operands, char* scratch) noexcept nogil:
         cdef int32_t sums[STRIP_ROWS * WIDTH]
@@ -275,26 +274,30 @@ cdef class SmallGemm(IndirectGemm):
 
 
 cdef inline void accumulate_row(
-    const char* codes, Py_ssize_t groups, Py_ssize_t run_length, const Header* header, int32_t* out
+    const char* codes, Py_ssize_t groups, Py_ssize_t run_length, const char* panel,
+    Py_ssize_t panel_nbytes, int32_t* out, int panels,
 ) noexcept nogil:
-    # It waits for the weights to arrive, so longer chains would gain nothing.
-    cdef vi32 sums[TILE_VECTORS]
-    cdef const char* weights = <const char*>(header + 1)
-    cdef const Link* links = links_of(header)
+    # It waits for the weights, so longer chains would gain nothing. Several streams come faster.
+    cdef vi32 sums[STREAMS][TILE_VECTORS]
+    cdef const Header* header
+    cdef const char* weights
+    cdef const Link* link
     cdef Py_ssize_t g
-    cdef int v
-    for v in range(TILE_VECTORS):
-        sums[v] = load_i32(header.start + v * LANES)
+    cdef int p, v
+    for p in range(panels):
+        for v in range(TILE_VECTORS):
+            sums[p][v] = load_i32((<const Header*>(panel + p * panel_nbytes)).start + v * LANES)
     for g in range(groups):
-        for v in range(GROUP_NBYTES // ALIGNMENT):
-            prefetch(<size_t>weights + g * GROUP_NBYTES + v * ALIGNMENT + WEIGHTS_AHEAD)
-        add_group(sums, &codes, 4 * g, weights + g * GROUP_NBYTES, 1)
-    for g in range(groups, header.groups):
-        add_group(
-            sums, &codes, links[g].run * run_length + links[g].offset, weights + g * GROUP_NBYTES, 1
-        )
-    for v in range(TILE_VECTORS):
-        store_i32(out + v * LANES, sums[v])
+        for p in range(panels):
+            weights = panel + p * panel_nbytes + sizeof(Header) + g * GROUP_NBYTES
+            add_group(sums[p], &codes, 4 * g, weights, 1)
+    for p in range(panels):
+        header = <const Header*>(panel + p * panel_nbytes)
+        for g in range(groups, header.groups):
+            link, weights = links_of(header) + g, <const char*>(header + 1) + g * GROUP_NBYTES
+            add_group(sums[p], &codes, link.run * run_length + link.offset, weights, 1)
+        for v in range(TILE_VECTORS):
+            store_i32(out + p * WIDTH + v * LANES, sums[p][v])
 
 
 cdef class SmallRow(Step):
@@ -322,16 +325,22 @@ cdef class SmallRow(Step):
         self, Py_ssize_t first, Py_ssize_t last, char** operands, char* scratch
     ) noexcept nogil:
         cdef int32_t sums[STRIP_ROWS * WIDTH]
+        cdef Py_ssize_t groups = divide_up(self.depth, 4), nbytes = self.panel_nbytes
         cdef Py_ssize_t panel, end
-        copy_flipped(operands[0], self.depth, self.flip, scratch)
+        cdef const char* weights
+        cdef int32_t* out
+        copy_codes(operands[0], self.depth, self.flip, scratch, 1)
         while HAS_USE and first < last:
             end = min(first + STRIP_ROWS, last)
-            for panel in range(first, end):
-                accumulate_row(
-                    scratch, divide_up(self.depth, 4), self.run_length,
-                    <const Header*>(operands[1] + panel * self.panel_nbytes),
-                    sums + (panel - first) * WIDTH,
-                )
+            panel = first
+            while panel < end:
+                weights, out = operands[1] + panel * nbytes, sums + (panel - first) * WIDTH
+                if panel + STREAMS <= end:
+                    accumulate_row(scratch, groups, self.run_length, weights, nbytes, out, STREAMS)
+                    panel += STREAMS
+                else:
+                    accumulate_row(scratch, groups, self.run_length, weights, nbytes, out, 1)
+                    panel += 1
             finish_row(
                 self.stage, sums, first * WIDTH, min(end * WIDTH, self.channels), operands[2]
             )

@@ -41,7 +41,8 @@ def int8_depthwise(
     def packed_to_slide() -> tuple[Place, list[Call], OutputStage]:
         nothing = np.full((1, channels), filters.zero_point, filters.storage)
         taps = np.concatenate([np.reshape(np.asarray(filters.data), (9, channels)), nothing])
-        pack = kernels.PackBytes(channels, 1, len(kernels.SLIDING_TAPS), 2, 1, *codes)
+        words = len(kernels.SLIDING_TAPS)
+        pack = kernels.PackBytes(channels, 1, words, kernels.WORD_DEPTH, 1, *codes)
         return *packed_by(pack, taps[np.array(kernels.SLIDING_TAPS)], bias, room), stage_for(1)
 
     @cache
