@@ -213,10 +213,13 @@ cdef class FloatAdd(Elementwise):
     cdef bint ties_away
 
     def __init__(self, loops, ends, factors, bint ties_away):
+        cdef int k
         super().__init__(loops, (1, 1, 1))
         dtype, zero_points, low, high = ends
         self.fields.ends = describe_ends(dtype, zero_points, low, high)
-        self.fields.factors, self.ties_away = factors, ties_away
+        for k in range(3):
+            self.fields.factors[k] = factors[k]
+        self.ties_away = ties_away
         self.nanoseconds *= 1.5
 
     cdef bint apply(self, char** inputs, char** outputs, Py_ssize_t count) noexcept nogil:

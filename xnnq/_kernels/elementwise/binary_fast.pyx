@@ -352,17 +352,15 @@ cdef class TiedAdd(Elementwise):
     """
 
     cdef TiedSum fields
-    cdef bint has_flips, has_bounds
 
     def __init__(self, loops, dict fields):
         super().__init__(loops, (1, 1, 1))
-        self.fields, self.has_flips = fields, any(fields["flip"])
-        self.has_bounds = (fields["low"], fields["high"]) != (-128, 127)
+        self.fields = fields
 
     cdef bint apply(self, char** inputs, char** outputs, Py_ssize_t count) noexcept nogil:
-        if self.has_bounds:
+        if self.fields.low != -128 or self.fields.high != 127:
             add_tied_sums(inputs[0], inputs[1], outputs[0], count, self.fields, True, True)
-        elif self.has_flips:
+        elif self.fields.flip[0] or self.fields.flip[1] or self.fields.flip[2]:
             add_tied_sums(inputs[0], inputs[1], outputs[0], count, self.fields, True, False)
         else:
             add_tied_sums(inputs[0], inputs[1], outputs[0], count, self.fields, False, False)

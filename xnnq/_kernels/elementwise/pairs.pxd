@@ -19,12 +19,13 @@ cdef struct Ends:
 
 cdef inline Ends describe_ends(dtype, zero_points, int low, int high) except *:
     cdef Ends ends
-    cdef int to_signed = 128 if dtype.kind == "u" else 0
-    cdef int to_unsigned = 128 - to_signed if dtype.itemsize == 1 else 0
-    a, b, y = zero_points
-    ends.zero_point = (a + to_unsigned, b + to_unsigned, y)
+    cdef int to_signed = 128 if <str>dtype.kind == "u" else 0
+    cdef int to_unsigned = 128 - to_signed if <int>dtype.itemsize == 1 else 0
+    cdef int k
+    for k in range(3):
+        ends.zero_point[k] = <int>zero_points[k] + (to_unsigned if k < 2 else 0)
     ends.low, ends.high, ends.to_signed = low - to_signed, high - to_signed, to_signed
-    ends.is_plain = (low, high) == (-128, 127)
+    ends.is_plain = low == -128 and high == 127
     return ends
 
 

@@ -1,15 +1,17 @@
 from collections.abc import Sequence
-from typing import Any
 
 from ..engine.scheduler import Step
 from ..gemm.tiling import OutputStage
-
-LEAST_LENGTH: int
 
 class FloatsByColumns(Step):
     def __init__(self, depth: int, columns: int) -> None: ...
 
 class BytesByRows(Step):
     def __init__(
-        self, depth: int, columns: int, codes: Sequence[tuple[Any, int]], stage: OutputStage
+        self,
+        depth: int,
+        columns: int,
+        are_signed: Sequence[bool],
+        zero_points: Sequence[int],
+        stage: OutputStage,
     ) -> None: ...

@@ -5,7 +5,6 @@ Operands: the row, the matrix, and the output. A tile is a panel's worth of colu
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
-from ..engine.codes cimport INT8, storage_of
 from ..engine.scheduler cimport Step, divide_up, round_up
 from ..gemm.panels cimport SAFE_DEPTH, WIDTH
 from ..gemm.tiling cimport OutputStage, Patch
@@ -21,7 +20,6 @@ cdef enum:
     TOGETHER = 4  # lines of the matrix that are read side by side
     WIDEST = 2048  # sums that stay in the L1 cache
 
-LEAST_LENGTH = 64  # of a line of the matrix, so that it fills a vector of any variant
 
 
 cdef inline void add_lines(
@@ -50,8 +48,8 @@ cdef class FloatsByColumns(Step):
     cdef Py_ssize_t depth, columns
 
     def __init__(self, Py_ssize_t depth, Py_ssize_t columns):
-        if columns < LEAST_LENGTH:
-            raise ValueError(f"{columns} columns are too few")
+        if columns < LANES:
+            raise ValueError("a line of the matrix must fill a vector")
         self.depth, self.columns, self.tiles = depth, columns, divide_up(columns, WIDTH)
         self.operand_nbytes = (4 * depth, 4 * depth * columns, 4 * columns)
         self.nanoseconds = 0.06 * depth * columns
@@ -85,20 +83,24 @@ cdef class FloatsByColumns(Step):
 
 
 cdef class BytesByRows(Step):
-    """The matrix is [columns, depth]. `codes` has the dtype and the zero point of x and of it."""
+    """The matrix is [columns, depth]. Arguments in pairs are for the row, and then for it."""
 
     cdef OutputStage stage
     cdef Py_ssize_t depth, columns
     cdef int flips[2]  # what makes a code unsigned
     cdef int zero_points[2]  # likewise unsigned
 
-    def __init__(self, Py_ssize_t depth, Py_ssize_t columns, codes, OutputStage stage not None):
-        if not LEAST_LENGTH <= depth <= SAFE_DEPTH:
-            raise ValueError(f"the depth is {depth}, too little or too much")
+    def __init__(
+        self, Py_ssize_t depth, Py_ssize_t columns, are_signed, zero_points,
+        OutputStage stage not None,
+    ):
+        cdef int side
+        if not VECTOR_BYTES <= depth <= SAFE_DEPTH:
+            raise ValueError("a line of the matrix must fill a vector, and its sum fit int32")
         self.stage, self.depth, self.columns = stage, depth, columns
         for side in range(2):
-            self.flips[side] = 128 if storage_of(codes[side][0]) == INT8 else 0
-            self.zero_points[side] = codes[side][1] + self.flips[side]
+            self.flips[side] = 128 if are_signed[side] else 0
+            self.zero_points[side] = <int>zero_points[side] + self.flips[side]
         self.operand_nbytes = (depth, depth * columns, columns * stage.itemsize)
         self.tiles, self.nanoseconds = divide_up(columns, WIDTH), (0.03 * depth + 2) * columns
         self.scratch_nbytes = 2 * round_up(depth, VECTOR_BYTES)

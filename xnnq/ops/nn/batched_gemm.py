@@ -16,6 +16,8 @@ from ..base import Call, Place
 from ..output import UNBOUNDED
 from .gemm.products import MAX_BYTE_DEPTH
 
+_LEAST_LINE = 64  # of a matrix that is read where it lies, so that it fills any vector
+
 
 class Sizes(NamedTuple):
     """The batch axes of a, of b and of the result have one rank."""
@@ -70,10 +72,12 @@ def batched_product(b: Array | None, by_columns: bool, codes: Sequence[Codes] = 
         if s.rows != 1 or not s.depth or not s.columns:
             return None
         kernels = _kernels.one_row.computed
-        if stage is None and by_columns and s.columns >= kernels.LEAST_LENGTH:
+        if stage is None and by_columns and s.columns >= _LEAST_LINE:
             return kernels.FloatsByColumns(s.depth, s.columns)
-        if stage and not by_columns and kernels.LEAST_LENGTH <= s.depth <= MAX_BYTE_DEPTH:
-            return kernels.BytesByRows(s.depth, s.columns, codes, stage)
+        if stage and not by_columns and _LEAST_LINE <= s.depth <= MAX_BYTE_DEPTH:
+            are_signed = [side.storage == np.int8 for side in codes]
+            zero_points = [side.zero_point for side in codes]
+            return kernels.BytesByRows(s.depth, s.columns, are_signed, zero_points, stage)
         return None
 
     packed = None
