@@ -21,7 +21,6 @@ cdef enum:
     WIDEST = 2048  # sums that stay in the L1 cache
 
 
-
 cdef inline void add_lines(
     const float* x, const float* lines, Py_ssize_t stride, int count, Py_ssize_t columns,
     float* sums,
