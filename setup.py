@@ -149,7 +149,8 @@ def kernels() -> list[Kernel]:
     for path in sorted(KERNELS.rglob("*.pyx")):
         once = Kernel(".".join(path.relative_to(KERNELS).with_suffix("").parts))
         if any(file.endswith(VOCABULARY) for file in once.cython_files()):
-            result += [Kernel(once.module, variant) for variant in VARIANTS]
+            variants = TABLE["ONLY_FOR"].get(once.module, VARIANTS)
+            result += [Kernel(once.module, variant) for variant in variants]
         else:
             result.append(once)
     return result

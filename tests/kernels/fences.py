@@ -54,7 +54,7 @@ def kernel_classes():
     """The steps, and the parts that steps call, as {"folder.module.Class": class}."""
     root = Path(_kernels.__file__).parent
     names = [".".join(p.relative_to(root).with_suffix("").parts) for p in root.rglob("*.pyi")]
-    modules = {name: attrgetter(name)(_kernels) for name in sorted(names)}
+    modules = {name: attrgetter(name)(_kernels) for name in filter(_kernels.has, sorted(names))}
     return {
         f"{name}.{kind.__name__}": kind
         for name, module in modules.items()

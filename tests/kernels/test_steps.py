@@ -38,15 +38,15 @@ def variant(request):
     _kernels.use_variant(usual)
 
 
+def on_this_variant(classes):
+    return {name for name in classes if _kernels.has(name.rpartition(".")[0])}
+
+
 @pytest.mark.parametrize("workload", WORKLOADS, ids=lambda workload: workload.__name__)
 def test_steps_stay_inside_their_memory(variant, workload):
-    promised, runs = WORKLOADS[workload], []
+    promised, runs = on_this_variant(WORKLOADS[workload]), []
     if not _kernels.movement.shuffle.VECTOR_NBYTES:
         promised = promised - {"movement.shuffle.Shuffle"}
-    if not _kernels.shortcuts.winograd.IS_FASTER:
-        promised = promised - {"shortcuts.winograd.Winograd"}
-    if not _kernels.shortcuts.small_weights.IS_FASTER:
-        promised = {name for name in promised if "small_weights" not in name}
     if not _kernels.gemm.depthwise.SLIDING_IS_FASTER:
         promised = promised - {"gemm.depthwise.Sliding"}
     if _kernels.variant == "baseline":  # one variant shows that the fences change no result
@@ -63,7 +63,7 @@ def test_steps_stay_inside_their_memory(variant, workload):
 
 def test_every_kernel_class_has_a_workload():
     classes = kernel_classes()
-    reached = [classes[name] for names in WORKLOADS.values() for name in names]
+    reached = [classes[name] for names in WORKLOADS.values() for name in on_this_variant(names)]
     missing = [
         name for name, kind in classes.items() if not any(issubclass(r, kind) for r in reached)
     ]

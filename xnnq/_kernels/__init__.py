@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from .._support.errors import InvalidParameterError, UnsupportedError
 from . import cpu, host
-from .variants import EXTENDS, VARIANTS
+from .variants import EXTENDS, ONLY_FOR, VARIANTS
 
 if TYPE_CHECKING:
     from . import elementwise as elementwise
@@ -74,6 +74,11 @@ def use_variant(name: str) -> None:
     variant = name
     for forget in on_change:
         forget()
+
+
+def has(kernel: str) -> bool:
+    """Whether the variant in use has a kernel, named as in "gemm.int8"."""
+    return variant in ONLY_FOR.get(kernel, (variant,))
 
 
 def kernel_loader(package: str) -> Callable[[str], ModuleType]:

@@ -16,3 +16,6 @@ VARIANTS: dict[str, tuple[str, ...]] = {
 # Variants that differ from another only by a block `#ifdef XNNQ_VARIANT_<name>` in their header.
 # A kernel that uses nothing from that block is compiled and installed once for the two.
 EXTENDS = {"avx512": "avx512bw", "avx_vnni": "avx2"}
+
+# Kernels that pay on these variants alone, and are built for no other.
+ONLY_FOR = {"shortcuts.winograd": ("avx2",), "shortcuts.small_weights": ("avx512bw", "avx2")}

@@ -20,7 +20,7 @@ def check(x, weights, bias, kernel, **options):
     geometry = options.get("stride", (1, 1)), options["padding"], options.get("dilation", (1, 1))
     expected = convolve(centred(x), centred(weights), *geometry) + bias
     same(runtime.trace(x).layers[0].accumulator, expected)
-    if _kernels.shortcuts.small_weights.IS_FASTER:
+    if _kernels.has("shortcuts.small_weights"):
         assert runtime.profile(x, seconds=1e-6).rows[0]["steps"] == kernel
 
 

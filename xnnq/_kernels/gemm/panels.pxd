@@ -1,4 +1,4 @@
-"""The shape of a product's register tile, and how inputs are held for `dot`."""
+"""The shape of a product's register tile, and how its inputs are held."""
 from libc.stdint cimport int32_t, int64_t
 
 from ..engine.codes cimport INT8, storage_of

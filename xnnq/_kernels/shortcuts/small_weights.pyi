@@ -7,8 +7,6 @@ from ..engine.scheduler import Step
 from ..gemm.bands import Band
 from ..gemm.tiling import IndirectGemm, OutputStage
 
-IS_FASTER: bool
-
 def packed(weights: NDArray[np.int8], starts: NDArray[np.int32]) -> NDArray[np.uint8] | None: ...
 
 class SmallGemm(IndirectGemm):

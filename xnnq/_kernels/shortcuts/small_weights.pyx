@@ -17,9 +17,9 @@ from ..gemm.panels cimport STRIP_ROWS, WIDTH, dot_flip
 from ..gemm.tiling cimport IndirectGemm, OutputStage, Patch, finish_row
 from ..gemm.words cimport copy_band, copy_codes
 from ..simd.vector cimport (
-    DOT_DEPTH, LANES, TILE_ROWS, TILE_VECTORS, VECTOR_BYTES, any_below_u16, as_shorts, clamp_i8,
-    load_i32, load_i8, multiply_pairs, splat_i16, splat_i8, splat_word, store_i32, vi16,
-    vi32, vi8, weigh_pairs,
+    LANES, TILE_ROWS, TILE_VECTORS, VECTOR_BYTES, any_below_u16, as_shorts, clamp_i8, load_i32,
+    load_i8, multiply_pairs, splat_i16, splat_i8, splat_word, store_i32, vi16, vi32, vi8,
+    weigh_pairs,
 )
 
 import numpy as np
@@ -28,13 +28,10 @@ from ..._support.arrays import aligned_empty
 
 
 cdef enum:
-    HAS_USE = (4 - DOT_DEPTH) * (LANES // 8)  # where `dot` takes two codes, from AVX2 on
     GROUP_NBYTES = 4 * WIDTH
     FEWER_ROWS = 4  # of a tile whose totals are in registers
     STREAMS = 8 // TILE_VECTORS  # the panels that one row reads side by side
     MOST_WEIGHT = 128  # since 255 times this fits int16
-
-IS_FASTER = HAS_USE != 0
 
 
 cdef struct Header:
@@ -122,7 +119,7 @@ def packed(weights, starts):
     # Even where every group ends a chain, a pair of weights takes less than 7/8 of the usual time.
     pairs = 2 * <int>TILE_VECTORS * (panels * groups + sum(halved))
     usual_pairs = divide_up(channels, LANES) * runs * divide_up(length, 2)
-    if not HAS_USE or runs > 2**16 or 7 * pairs > 8 * usual_pairs:
+    if runs > 2**16 or 7 * pairs > 8 * usual_pairs:
         return None
     cdef Py_ssize_t nbytes = round_up(
         sizeof(Header) + (groups + max(halved)) * (GROUP_NBYTES + sizeof(Link)), ALIGNMENT
@@ -261,8 +258,6 @@ cdef class SmallGemm(IndirectGemm):
     cdef void multiply(self, const Patch* patch, char** operands, char* scratch) noexcept nogil:
         cdef int32_t sums[STRIP_ROWS * WIDTH]
         cdef Py_ssize_t itemsize = self.stage.itemsize
-        if not HAS_USE:  # so that other variants compile none of it
-            return
         accumulate(
             scratch, &self.pixels[patch.row_in_band], patch.rows, self.taps,
             <const Header*>patch.panel, sums,
@@ -330,7 +325,7 @@ cdef class SmallRow(Step):
         cdef const char* weights
         cdef int32_t* out
         copy_codes(operands[0], self.depth, self.flip, scratch, 1)
-        while HAS_USE and first < last:
+        while first < last:
             end = min(first + STRIP_ROWS, last)
             panel = first
             while panel < end:

@@ -7,7 +7,6 @@ from ..gemm.bands import Band
 from ..gemm.tiling import IndirectGemm, OutputStage
 
 INPUT_READ_SIZE: int
-IS_FASTER: bool
 LEAST_DEPTH: int
 MOST_DEPTH: int
 

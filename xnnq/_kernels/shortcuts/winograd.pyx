@@ -11,8 +11,8 @@ from libc.stdint cimport int32_t
 
 from ..engine.scheduler cimport ALIGNMENT, divide_up, round_up
 from ..simd.vector cimport (
-    DOT_DEPTH, LANES, TILE_VECTORS, as_shorts, load_dot_weights, load_i16, load_i32, multiply_pairs,
-    splat_i16, splat_i32, splat_word, store_i16, store_i32, vi16, vi32,
+    LANES, TILE_VECTORS, as_shorts, load_dot_weights, load_i16, load_i32, multiply_pairs, splat_i16,
+    splat_i32, splat_word, store_i16, store_i32, vi16, vi32,
 )
 from ..gemm.bands cimport Band
 from ..gemm.panels cimport STRIP_ROWS, WIDTH
@@ -29,7 +29,6 @@ cdef enum:
     SHORTS = 2 * LANES
 
 INPUT_READ_SIZE = READ_SIZE
-IS_FASTER = LANES == 8 and DOT_DEPTH == 2  # AVX2; not measured on the others that widen
 LEAST_DEPTH = SHORTS
 MOST_DEPTH = 256  # then a panel fits the L2 cache, and four times a sum fits int32
 

@@ -48,6 +48,8 @@ class ConstantLayer(NamedTuple):
 
 def by_small_weights(layer: ConstantLayer) -> Multiply | None:
     filters, _, (storage, zero_point, padding), stage = layer
+    if not _kernels.has("shortcuts.small_weights") or 0 in filters.shape or not layer.fits_int32:
+        return None
     kernels = _kernels.shortcuts.small_weights
     channels, (runs, length) = filters.shape[0], filters.runs
 
@@ -58,8 +60,6 @@ def by_small_weights(layer: ConstantLayer) -> Multiply | None:
         starts = layer.starts(weights, zero_point + 128 * (storage == np.int8))
         return kernels.packed(weights.astype(np.int8, copy=False).reshape(-1, runs, length), starts)
 
-    if not kernels.IS_FASTER or 0 in filters.shape or not layer.fits_int32:
-        return None
     # The first channels usually tell, and save most layers a pass over all their weights.
     if channels > WIDEST_PANEL and pack(WIDEST_PANEL) is None:
         return None
@@ -79,11 +79,11 @@ def by_small_weights(layer: ConstantLayer) -> Multiply | None:
 def winograd_or(direct: Multiply, layer: ConstantLayer) -> Multiply:
     filters, _, (storage, zero_point, padding), stage = layer
     channels, height, width, depth = filters.shape
-    if (height, width) != (3, 3) or depth % 2 or channels < _WINOGRAD_CHANNELS:
+    is_suited = (height, width) == (3, 3) and depth % 2 == 0 and channels >= _WINOGRAD_CHANNELS
+    if not (is_suited and _kernels.has("shortcuts.winograd") and layer.fits_int32):
         return direct
     kernels = _kernels.shortcuts.winograd
-    is_deep_enough = kernels.LEAST_DEPTH <= depth <= kernels.MOST_DEPTH
-    if not (kernels.IS_FASTER and is_deep_enough and layer.fits_int32):
+    if not kernels.LEAST_DEPTH <= depth <= kernels.MOST_DEPTH:
         return direct
 
     @cache
