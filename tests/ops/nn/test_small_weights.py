@@ -27,13 +27,14 @@ def check(x, weights, bias, kernel, **options):
 NO_PADDING = ((0, 0), (0, 0))
 
 
-@pytest.mark.parametrize("rows", [1, 11])
+@pytest.mark.parametrize("rows", [1, 10])
 @pytest.mark.parametrize("sign", [1, -1])
-@pytest.mark.parametrize("size", [1, 8, 13, 16, 17, 32, 33, 43, 64])
-def test_chains_at_their_limit(kernels, size, sign, rows):
+@pytest.mark.parametrize("size", [1, 32, 33, 64])
+def test_groups_and_couples_at_their_limit(kernels, size, sign, rows):
     codes = np.full((64, 1, 1, 136), sign * size, np.int8)
     codes[3, 0, 0, 8:12] = 127 if sign > 0 else -128  # a group that must be halved
     codes[40, 0, 0, -2:] = 64 * sign, 65 * sign  # and one that only just must
+    codes[50, 0, 0, ::8] += sign * (size == 32)  # and couples that only just do not fit
     x = xnnq.QTensor(np.full((1, rows, 1, 136), 255, np.uint8), 1.0, 0)
     kernel = "SmallRow" if rows == 1 else "SmallGemm"
     check(x, xnnq.QTensor(codes, 1.0), np.zeros(64, np.int32), kernel, padding=NO_PADDING)

@@ -23,8 +23,7 @@ class SmallGemm(IndirectGemm):
 class SmallRow(Step):
     def __init__(
         self,
-        runs: int,
-        run_length: int,
+        depth: int,
         channels: int,
         packed_nbytes: int,
         input_dtype: np.dtype[Any],

@@ -2,22 +2,23 @@
 
 `weigh_pairs` multiplies twice as many codes as an exact `dot` of two, but its lanes have 16 bits.
 That is enough for any inputs while a lane's positive weights add up to at most 128, and so do the
-sizes of its negative ones. So a panel's groups of four weights are cut into chains that keep to
-that, and only a chain's total is widened. A group that is too large by itself is halved, and its
-other half comes after the last group. Weights with one scale for all channels seldom need that.
+sizes of its negative ones. A panel's weights come in groups, of four for each channel. One that is
+too large is split into halves, which weights with one scale for all channels seldom need. Two that
+fit together are a couple, whose sums are added before they are widened.
 
-A panel holds a Header, its groups [WIDTH, 4], and a Link for each.
+A panel holds a Header, its groups [WIDTH, 4] with the couples first, and for each group the uint16
+index of its inputs.
 """
-from libc.stdint cimport int8_t, int32_t, uint16_t
+from libc.stdint cimport UINT16_MAX, int8_t, int32_t, uint16_t
 from libc.string cimport memcpy
 
 from ..engine.scheduler cimport ALIGNMENT, Step, divide_up, round_up
-from ..gemm.bands cimport Band
+from ..gemm.bands cimport Band, offsets_in
 from ..gemm.panels cimport STRIP_ROWS, WIDTH, dot_flip
 from ..gemm.tiling cimport IndirectGemm, OutputStage, Patch, finish_row
 from ..gemm.words cimport copy_band, copy_codes
 from ..simd.vector cimport (
-    LANES, TILE_ROWS, TILE_VECTORS, VECTOR_BYTES, any_below_u16, as_shorts, clamp_i8, load_i32,
+    LANES, TILE_VECTORS, VECTOR_BYTES, any_below_u16, as_shorts, clamp_i8, load_i32,
     load_i8, multiply_pairs, splat_i16, splat_i8, splat_word, store_i32, vi16, vi32, vi8,
     weigh_pairs,
 )
@@ -28,81 +29,93 @@ from ..._support.arrays import aligned_empty
 
 
 cdef enum:
-    GROUP_NBYTES = 4 * WIDTH
-    FEWER_ROWS = 4  # of a tile whose totals are in registers
-    STREAMS = 8 // TILE_VECTORS  # the panels that one row reads side by side
     MOST_WEIGHT = 128  # since 255 times this fits int16
+    ROWS = 4  # of a tile. With more, a couple's weights would not stay in registers
+    PARTNERS_TRIED = 12
+    STREAMS = 8 // TILE_VECTORS  # the panels that one row reads side by side
 
 
 cdef struct Header:
     int32_t start[WIDTH]
-    int32_t groups, chains
+    int32_t groups, coupled
     int32_t unused[14]  # keeps the weights aligned
 
 
-cdef struct Link:
-    int32_t offset  # of the group's inputs, within their run
-    uint16_t run, ends_chain
+cdef struct Group:
+    int8_t weights[4 * WIDTH]
 
 
-cdef struct Load:
-    # What a chain's weights add up to in each lane: the positive ones, and the negative ones' size.
-    vi16 up[TILE_VECTORS]
-    vi16 down[TILE_VECTORS]
+cdef inline Group* groups_of(const Header* header) noexcept nogil:
+    return <Group*>(header + 1)
 
 
-cdef inline bint bears(Load* load, const char* group, bint is_first) noexcept nogil:
-    # Adds a group to a chain, and returns whether no lane can overflow yet.
+cdef inline uint16_t* indices_of(const Header* header) noexcept nogil:
+    return <uint16_t*>(groups_of(header) + header.groups)
+
+
+cdef inline vi16 total_of(const Group* group, int v, int low, int high) noexcept nogil:
+    cdef vi8 weights = load_i8(group.weights + v * VECTOR_BYTES)
+    return weigh_pairs(clamp_i8(weights, splat_i8(low), splat_i8(high)), splat_i16(0x0101))
+
+
+cdef inline bint fits(const Group* group, const Group* partner) noexcept nogil:
+    # Whether no lane of the two together can overflow. The partner may be NULL.
     cdef vi16 most = splat_i16(MOST_WEIGHT)
-    cdef bint is_over = False
-    cdef vi8 weights
+    cdef vi16 up, down
     cdef int v
     for v in range(TILE_VECTORS):
-        if is_first:
-            load.up[v] = load.down[v] = splat_i16(0)
-        weights = load_i8(group + v * VECTOR_BYTES)
-        load.up[v] += weigh_pairs(clamp_i8(weights, splat_i8(0), splat_i8(127)), splat_i16(257))
-        load.down[v] -= weigh_pairs(clamp_i8(weights, splat_i8(-128), splat_i8(0)), splat_i16(257))
-        is_over |= any_below_u16(most, load.up[v]) or any_below_u16(most, load.down[v])
-    return not is_over
+        up, down = total_of(group, v, 0, 127), -total_of(group, v, -128, 0)
+        if partner != NULL:
+            up, down = up + total_of(partner, v, 0, 127), down - total_of(partner, v, -128, 0)
+        if any_below_u16(most, up) or any_below_u16(most, down):
+            return False
+    return True
 
 
-cdef Py_ssize_t count_too_large(const int32_t* weights, Py_ssize_t groups) noexcept nogil:
-    cdef Py_ssize_t count = 0
+cdef Py_ssize_t count_too_large(const Group* groups, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t too_large = 0
     cdef Py_ssize_t g
-    cdef Load load
-    for g in range(groups):
-        count += not bears(&load, <const char*>(weights + g * WIDTH), True)
-    return count
+    for g in range(count):
+        too_large += not fits(groups + g, NULL)
+    return too_large
 
 
-cdef inline Link* links_of(const Header* header) noexcept nogil:
-    return <Link*>(<char*>(header + 1) + <Py_ssize_t>header.groups * GROUP_NBYTES)
-
-
-cdef void link_groups(Header* header, Py_ssize_t runs, Py_ssize_t run_groups) noexcept nogil:
-    cdef char* weights = <char*>(header + 1)
-    cdef Link* links = links_of(header)
-    cdef Py_ssize_t end = runs * run_groups
+cdef void halve_large_groups(Header* header, Py_ssize_t count) noexcept nogil:
+    # The other halves follow these `count` groups.
+    cdef Group* groups = groups_of(header)
+    cdef uint16_t* indices = indices_of(header)
+    cdef Py_ssize_t end = count
     cdef Py_ssize_t g, j
-    cdef int8_t* group
-    cdef int8_t* half
-    cdef Load load, alone
-    for g in range(header.groups):
-        group = <int8_t*>weights + g * GROUP_NBYTES
-        if g < runs * run_groups:
-            links[g] = Link(4 * (g % run_groups), g // run_groups, True)
-        if not bears(&alone, <char*>group, True):
-            half, links[end] = <int8_t*>weights + end * GROUP_NBYTES, links[g]
-            for j in range(GROUP_NBYTES):
-                half[j] = group[j] >> 1
-                group[j] -= half[j]
-            end += 1
-        if g and bears(&load, <char*>group, False):
-            links[g - 1].ends_chain = False
+    for g in range(count):
+        indices[g] = g
+        if not fits(groups + g, NULL):
+            for j in range(4 * WIDTH):
+                groups[end].weights[j] = groups[g].weights[j] >> 1
+                groups[g].weights[j] -= groups[end].weights[j]
+            indices[end], end = g, end + 1
+
+
+cdef inline void swap(Header* header, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+    cdef Group* groups = groups_of(header)
+    cdef uint16_t* indices = indices_of(header)
+    groups[a], groups[b] = groups[b], groups[a]
+    indices[a], indices[b] = indices[b], indices[a]
+
+
+cdef void couple_groups(Header* header) noexcept nogil:
+    cdef Group* groups = groups_of(header)
+    cdef Py_ssize_t first = 0, end = header.groups
+    cdef Py_ssize_t partner
+    while first < end:
+        for partner in range(first + 1, min(first + 1 + PARTNERS_TRIED, end)):
+            if fits(groups + first, groups + partner):
+                swap(header, first + 1, partner)
+                first += 2
+                break
         else:
-            bears(&load, <char*>group, True)
-            header.chains += 1
+            end -= 1
+            swap(header, first, end)
+    header.coupled = first
 
 
 def packed(weights, starts):
@@ -113,119 +126,93 @@ def packed(weights, starts):
         padded.reshape(-1, WIDTH, padded[0].size).view(np.int32).transpose(0, 2, 1)
     )
     cdef const int32_t[::1] padded_starts = np.pad(starts, (0, -channels % WIDTH))
-    cdef Py_ssize_t panels = words.shape[0], groups = words.shape[1]
+    cdef Py_ssize_t panels = words.shape[0], count = words.shape[1]
     cdef Py_ssize_t p
-    halved = [count_too_large(&words[p, 0, 0], groups) for p in range(panels)]
-    # Even where every group ends a chain, a pair of weights takes less than 7/8 of the usual time.
-    pairs = 2 * <int>TILE_VECTORS * (panels * groups + sum(halved))
-    usual_pairs = divide_up(channels, LANES) * runs * divide_up(length, 2)
-    if runs > 2**16 or 7 * pairs > 8 * usual_pairs:
+    counts = [count + count_too_large(<const Group*>&words[p, 0, 0], count) for p in range(panels)]
+    # Even with no couples, two weights take less than 7/8 of the time that `dot` takes for them.
+    pairs = 2 * <int>TILE_VECTORS * sum(counts)
+    is_quicker = 7 * pairs <= 8 * divide_up(channels, LANES) * runs * divide_up(length, 2)
+    if not is_quicker or count > UINT16_MAX or 4 * max(counts) > 5 * count + 8:  # for its memory
         return None
-    cdef Py_ssize_t nbytes = round_up(
-        sizeof(Header) + (groups + max(halved)) * (GROUP_NBYTES + sizeof(Link)), ALIGNMENT
-    )
+    cdef Py_ssize_t nbytes = round_up(sizeof(Header) + max(counts) * (sizeof(Group) + 2), ALIGNMENT)
     cdef unsigned char[::1] memory = (result := aligned_empty((panels * nbytes,)))
     cdef Header* header
     for p in range(panels):
         header = <Header*>&memory[p * nbytes]
-        header.groups, header.chains = groups + halved[p], 0
+        header.groups = counts[p]
         memcpy(header.start, &padded_starts[p * WIDTH], sizeof(header.start))
-        memcpy(header + 1, &words[p, 0, 0], groups * GROUP_NBYTES)
-        link_groups(header, runs, groups // runs)
+        memcpy(groups_of(header), &words[p, 0, 0], count * sizeof(Group))
+        halve_large_groups(header, count)
+        couple_groups(header)
     return result
 
 
-cdef inline void weigh_group(
-    vi16* sums, const char** at, Py_ssize_t offset, const char* weights, int rows, bint is_first
+cdef inline void add_groups(
+    vi32* sums, const char* codes, const Py_ssize_t* offsets, const Group* groups, int count
 ) noexcept nogil:
-    cdef vi8 columns[TILE_VECTORS]
-    cdef vi16 word
-    cdef int r, v
+    # One group, or a couple, to the sums of one row.
+    cdef vi16 short_sum
+    cdef int v, g
     for v in range(TILE_VECTORS):
-        columns[v] = load_i8(weights + v * VECTOR_BYTES)
-    for r in range(rows):
-        word = as_shorts(splat_word(at[r] + offset))
-        for v in range(TILE_VECTORS):
-            if is_first:
-                sums[r * TILE_VECTORS + v] = weigh_pairs(columns[v], word)
-            else:
-                sums[r * TILE_VECTORS + v] += weigh_pairs(columns[v], word)
+        short_sum = splat_i16(0)
+        for g in range(count):
+            short_sum += weigh_pairs(
+                load_i8(groups[g].weights + v * VECTOR_BYTES),
+                as_shorts(splat_word(codes + offsets[g])),
+            )
+        sums[v] += multiply_pairs(short_sum, splat_i16(1))
 
 
-cdef inline void add_group(
-    vi32* totals, const char** at, Py_ssize_t offset, const char* weights, int rows
+cdef inline void accumulate_tile(
+    const char* codes, const Py_ssize_t* pixels, Py_ssize_t last_row, const Py_ssize_t* offsets,
+    const Header* header, int32_t* out, int rows,
 ) noexcept nogil:
-    # As a chain of its own.
-    cdef vi16 sums[TILE_VECTORS]
+    # Rows beyond the last repeat it.
+    cdef vi32 sums[ROWS][TILE_VECTORS]
+    cdef const char* at[ROWS]
+    cdef const Group* group = groups_of(header)
+    cdef const uint16_t* index = indices_of(header)
+    cdef Py_ssize_t own[2]
     cdef int r, v
     for r in range(rows):
-        weigh_group(sums, at + r, offset, weights, 1, True)
+        at[r] = codes + pixels[min(r, last_row)]
         for v in range(TILE_VECTORS):
-            totals[r * TILE_VECTORS + v] += multiply_pairs(sums[v], splat_i16(1))
+            sums[r][v] = load_i32(header.start + v * LANES)
+    while group != groups_of(header) + header.coupled:
+        own[0], own[1] = offsets[index[0]], offsets[index[1]]
+        for r in range(rows):
+            add_groups(sums[r], at[r], own, group, 2)
+        group, index = group + 2, index + 2
+    while group != groups_of(header) + header.groups:
+        for r in range(rows):
+            add_groups(sums[r], at[r], offsets + index[0], group, 1)
+        group, index = group + 1, index + 1
+    for r in range(rows):
+        for v in range(TILE_VECTORS):
+            store_i32(out + r * WIDTH + v * LANES, sums[r][v])
 
 
-cdef inline void accumulate_groups(
-    const char* codes, const Py_ssize_t* pixels, Py_ssize_t last_row, const Py_ssize_t* taps,
-    const Header* header, int32_t* out,
-) noexcept nogil:
-    cdef vi32 totals[FEWER_ROWS * TILE_VECTORS]
-    cdef const char* at[FEWER_ROWS]
-    cdef const char* weights = <const char*>(header + 1)
-    cdef const Link* link = links_of(header)
-    cdef int r, v
-    for r in range(FEWER_ROWS):
-        at[r] = codes + pixels[min(r, last_row)]
-    for v in range(FEWER_ROWS * TILE_VECTORS):
-        totals[v] = load_i32(header.start + v % TILE_VECTORS * LANES)
-    for _ in range(header.groups):
-        add_group(totals, at, taps[link.run] + link.offset, weights, FEWER_ROWS)
-        link, weights = link + 1, weights + GROUP_NBYTES
-    for v in range(FEWER_ROWS * TILE_VECTORS):
-        store_i32(out + v * LANES, totals[v])
-
-
-cdef inline void accumulate_chains(
-    const char* codes, const Py_ssize_t* pixels, Py_ssize_t last_row, const Py_ssize_t* taps,
-    const Header* header, const int32_t* totals, int32_t* out,
-) noexcept nogil:
-    # The registers are full with a chain's sums, so the totals stay in memory.
-    cdef vi16 sums[TILE_ROWS * TILE_VECTORS]
-    cdef const char* at[TILE_ROWS]
-    cdef const char* weights = <const char*>(header + 1)
-    cdef const Link* link = links_of(header)
-    cdef const char* end = <const char*>link
-    cdef vi16 ones
-    cdef int r, v
-    for r in range(TILE_ROWS):
-        at[r] = codes + pixels[min(r, last_row)]
-    while True:
-        weigh_group(sums, at, taps[link.run] + link.offset, weights, TILE_ROWS, True)
-        while not link.ends_chain:
-            link, weights = link + 1, weights + GROUP_NBYTES
-            weigh_group(sums, at, taps[link.run] + link.offset, weights, TILE_ROWS, False)
-        ones = splat_i16(link.ends_chain)  # a constant would hold a register all the time
-        for v in range(TILE_ROWS * TILE_VECTORS):
-            store_i32(out + v * LANES, load_i32(totals + v * LANES) + multiply_pairs(sums[v], ones))
-        link, weights, totals = link + 1, weights + GROUP_NBYTES, out
-        if weights == end:
-            return
+cdef offsets_of_groups(const Py_ssize_t* taps, Py_ssize_t runs, Py_ssize_t run_length):
+    # Where in a window each group's inputs lie.
+    cdef Py_ssize_t count = divide_up(run_length, 4)
+    cdef Py_ssize_t* offsets = offsets_in(table := np.empty(runs * count, np.intp))
+    cdef Py_ssize_t run, g
+    for run in range(runs):
+        for g in range(count):
+            offsets[run * count + g] = taps[run] + 4 * g
+    return table
 
 
 cdef void accumulate(
-    const char* codes, const Py_ssize_t* pixels, Py_ssize_t rows, const Py_ssize_t* taps,
+    const char* codes, const Py_ssize_t* pixels, Py_ssize_t rows, const Py_ssize_t* offsets,
     const Header* header, int32_t* out,
 ) noexcept nogil:
-    cdef vi32 room[TILE_ROWS * TILE_VECTORS]
-    cdef int v
-    if 7 * header.chains < 3 * header.groups:  # or they are too short to pay for their ends
-        for v in range(TILE_ROWS * TILE_VECTORS):
-            room[v] = load_i32(header.start + v % TILE_VECTORS * LANES)
-        while rows > FEWER_ROWS:
-            accumulate_chains(codes, pixels, rows - 1, taps, header, <int32_t*>room, out)
-            pixels, out, rows = pixels + TILE_ROWS, out + TILE_ROWS * WIDTH, rows - TILE_ROWS
+    while rows > ROWS // 2:
+        accumulate_tile(codes, pixels, rows - 1, offsets, header, out, ROWS)
+        pixels, out, rows = pixels + ROWS, out + ROWS * WIDTH, rows - ROWS
     while rows > 0:
-        accumulate_groups(codes, pixels, rows - 1, taps, header, out)
-        pixels, out, rows = pixels + FEWER_ROWS, out + FEWER_ROWS * WIDTH, rows - FEWER_ROWS
+        accumulate_tile(codes, pixels, 0, offsets, header, out, 1)
+        pixels, out, rows = pixels + 1, out + WIDTH, rows - 1
 
 
 cdef class SmallGemm(IndirectGemm):
@@ -235,6 +222,8 @@ cdef class SmallGemm(IndirectGemm):
     """
 
     cdef OutputStage stage
+    cdef object table
+    cdef const Py_ssize_t* offsets  # in it
     cdef int flip
 
     def __init__(
@@ -247,6 +236,8 @@ cdef class SmallGemm(IndirectGemm):
             raise ValueError(f"the output stage has {stage.channels} channels, too few")
         self.stage, self.flip = stage, dot_flip(input_dtype)
         self.depth = len(band.taps) * run_length
+        self.table = offsets_of_groups(self.taps, self.tap_count, run_length)
+        self.offsets = offsets_in(self.table)
         self.scratch_nbytes = self.band_lines * self.image.padded_nbytes + VECTOR_BYTES
         self.nanoseconds = self.rows * (0.1 * self.depth / LANES + 0.2) * channels
 
@@ -259,7 +250,7 @@ cdef class SmallGemm(IndirectGemm):
         cdef int32_t sums[STRIP_ROWS * WIDTH]
         cdef Py_ssize_t itemsize = self.stage.itemsize
         accumulate(
-            scratch, &self.pixels[patch.row_in_band], patch.rows, self.taps,
+            scratch, &self.pixels[patch.row_in_band], patch.rows, self.offsets,
             <const Header*>patch.panel, sums,
         )
         self.stage.finish(
@@ -269,28 +260,29 @@ cdef class SmallGemm(IndirectGemm):
 
 
 cdef inline void accumulate_row(
-    const char* codes, Py_ssize_t groups, Py_ssize_t run_length, const char* panel,
-    Py_ssize_t panel_nbytes, int32_t* out, int panels,
+    const char* codes, Py_ssize_t count, const char* panel, Py_ssize_t panel_nbytes, int32_t* out,
+    int panels,
 ) noexcept nogil:
-    # It waits for the weights, so longer chains would gain nothing. Several streams come faster.
+    # Every panel has at least `count` groups. This waits for the weights, so couples would gain
+    # nothing, and several streams come faster than one.
     cdef vi32 sums[STREAMS][TILE_VECTORS]
-    cdef const Header* header
-    cdef const char* weights
-    cdef const Link* link
-    cdef Py_ssize_t g
+    cdef const Header* headers[STREAMS]
+    cdef const uint16_t* indices[STREAMS]
+    cdef Py_ssize_t g, offset
     cdef int p, v
     for p in range(panels):
+        headers[p] = <const Header*>(panel + p * panel_nbytes)
+        indices[p] = indices_of(headers[p])
         for v in range(TILE_VECTORS):
-            sums[p][v] = load_i32((<const Header*>(panel + p * panel_nbytes)).start + v * LANES)
-    for g in range(groups):
+            sums[p][v] = load_i32(headers[p].start + v * LANES)
+    for g in range(count):
         for p in range(panels):
-            weights = panel + p * panel_nbytes + sizeof(Header) + g * GROUP_NBYTES
-            add_group(sums[p], &codes, 4 * g, weights, 1)
+            offset = 4 * <Py_ssize_t>indices[p][g]
+            add_groups(sums[p], codes, &offset, groups_of(headers[p]) + g, 1)
     for p in range(panels):
-        header = <const Header*>(panel + p * panel_nbytes)
-        for g in range(groups, header.groups):
-            link, weights = links_of(header) + g, <const char*>(header + 1) + g * GROUP_NBYTES
-            add_group(sums[p], &codes, link.run * run_length + link.offset, weights, 1)
+        for g in range(count, headers[p].groups):
+            offset = 4 * <Py_ssize_t>indices[p][g]
+            add_groups(sums[p], codes, &offset, groups_of(headers[p]) + g, 1)
         for v in range(TILE_VECTORS):
             store_i32(out + p * WIDTH + v * LANES, sums[p][v])
 
@@ -299,18 +291,17 @@ cdef class SmallRow(Step):
     """The same for one window that is the whole input, and has no padding between its runs."""
 
     cdef OutputStage stage
-    cdef Py_ssize_t depth, run_length, channels, panel_nbytes
+    cdef Py_ssize_t depth, channels, panel_nbytes
     cdef int flip
 
     def __init__(
-        self, Py_ssize_t runs, Py_ssize_t run_length, Py_ssize_t channels, Py_ssize_t packed_nbytes,
-        input_dtype, OutputStage stage not None,
+        self, Py_ssize_t depth, Py_ssize_t channels, Py_ssize_t packed_nbytes, input_dtype,
+        OutputStage stage not None,
     ):
         if stage.channels < channels:
             raise ValueError(f"the output stage has {stage.channels} channels, too few")
         self.stage, self.channels, self.flip = stage, channels, dot_flip(input_dtype)
-        self.depth, self.run_length = runs * run_length, run_length
-        self.tiles = divide_up(channels, WIDTH)
+        self.depth, self.tiles = depth, divide_up(channels, WIDTH)
         self.panel_nbytes = packed_nbytes // self.tiles
         self.operand_nbytes = (self.depth, packed_nbytes, channels * stage.itemsize)
         self.scratch_nbytes = self.depth + VECTOR_BYTES
@@ -331,10 +322,10 @@ cdef class SmallRow(Step):
             while panel < end:
                 weights, out = operands[1] + panel * nbytes, sums + (panel - first) * WIDTH
                 if panel + STREAMS <= end:
-                    accumulate_row(scratch, groups, self.run_length, weights, nbytes, out, STREAMS)
+                    accumulate_row(scratch, groups, weights, nbytes, out, STREAMS)
                     panel += STREAMS
                 else:
-                    accumulate_row(scratch, groups, self.run_length, weights, nbytes, out, 1)
+                    accumulate_row(scratch, groups, weights, nbytes, out, 1)
                     panel += 1
             finish_row(
                 self.stage, sums, first * WIDTH, min(end * WIDTH, self.channels), operands[2]

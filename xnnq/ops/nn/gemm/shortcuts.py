@@ -67,11 +67,11 @@ def by_small_weights(layer: ConstantLayer) -> Multiply | None:
         return None
 
     def multiply(windows: Windows, x: Place, y: Place) -> list[Call]:
-        rest = length, channels, packed.nbytes, storage, stage
+        rest = channels, packed.nbytes, storage, stage
         if filters.is_one_run and windows.is_whole_input:
-            return [Call(kernels.SmallRow(runs, *rest), [x, packed, y])]
+            return [Call(kernels.SmallRow(runs * length, *rest), [x, packed, y])]
         band = plan_band(windows, 1, 1, padding, filters.joins_taps)
-        return [Call(kernels.SmallGemm(band, *rest), [x, packed, y])]
+        return [Call(kernels.SmallGemm(band, length, *rest), [x, packed, y])]
 
     return multiply
 
