@@ -106,6 +106,8 @@ class Conv2d(Weighted):
         depth = prod(weights.shape) // channels
         if groups > 1 and depth == prod(weights.shape[1:3]):  # depthwise, which needs no panel each
             return packed_size(x, channels, 4 * depth)
+        if groups == 1 and weights.shape[1:3] == (3, 3) and x.is_quantized:
+            depth += 32 * weights.shape[3]  # some CPUs also keep Winograd's 16 terms of two bytes
         return groups * packed_size(x, channels // groups, depth)
 
     def cost(self, inputs: Types, outputs: Types) -> Cost:
