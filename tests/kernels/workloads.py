@@ -70,7 +70,7 @@ def conversions(rng):
 
 @reaches(
     "quantize.convert.QuantizeInFloat64 quantize.convert.DequantizeOffsetLast "
-    "gemm.output_stage.ByChannel"
+    "output_stage.rescale.ByChannel"
 )
 def leftovers(rng):
     target = {"target": "tflite_optimized"}
@@ -278,8 +278,8 @@ def transpositions(rng):
 
 
 @reaches(
-    "gemm.float32.Pack gemm.float32.Gemm gemm.int8.Pack gemm.int8.Gemm gemm.output_stage.Rescale "
-    "gemm.output_stage.KeepSums gemm.output_stage.JoinSums"
+    "gemm.float32.Pack gemm.float32.Gemm gemm.int8.Pack gemm.int8.Gemm "
+    "output_stage.rescale.Rescale output_stage.sums.KeepSums output_stage.sums.JoinSums"
 )
 def products(rng):
     shapes = (1, 1, 1), (7, 33, 5), (50, 64, 65), (2, 131, 24), (301, 3, 47), (4, 2, 64)
@@ -377,7 +377,7 @@ def transposed_convolutions(rng):
 
 @reaches(
     "gemm.float32.Pack gemm.int8.Pack gemm.depthwise.PackBytes gemm.depthwise.PackFloats "
-    "gemm.output_stage.JoinSums engine.scheduler.Fill"
+    "output_stage.sums.JoinSums engine.scheduler.Fill"
 )
 def computed_weights(rng):
     cases = zip(product(WINDOWS[:5], DTYPES), cycle(PARTS))

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from . import lstm as lstm
     from . import movement as movement
     from . import one_row as one_row
+    from . import output_stage as output_stage
     from . import parallel as parallel
     from . import quantize as quantize
     from . import reduce as reduce

@@ -96,7 +96,7 @@ def int8_gemm(rows: int, shape: Shape, inputs: np.dtype[Any] = _INT8) -> TiledGe
     (channels, depth), kernels = shape, _kernels.gemm.int8
     band = bands.plan_band(windows.matrix(rows, depth), 1, kernels.INPUT_READ_SIZE, 0, True)
     return kernels.Gemm(
-        band, depth, channels, inputs, _INT8, 0, _kernels.gemm.output_stage.KeepSums(4)
+        band, depth, channels, inputs, _INT8, 0, _kernels.output_stage.sums.KeepSums(4)
     )
 
 

@@ -73,7 +73,7 @@ def output_stage(
     rounding: Rounding, ratios: Array, y: TensorType, bounds: tuple[int, int]
 ) -> OutputStage:
     """`ratios` has one for each channel."""
-    kernels = _kernels.gemm.output_stage
+    kernels = _kernels.output_stage.rescale
     scales = np.concatenate([ratios, np.zeros(kernels.PANEL_WIDTH)])
     multipliers, shifts = quantize_multiplier(scales)
     if rounding is Rounding.Q15:

@@ -19,7 +19,7 @@ def near_steps(rule, dtype, zero_point, seed):
     """Each channel's ratio, a sum at which its code changes, and the codes of the sums around."""
     rng, limits = np.random.default_rng(seed), np.iinfo(dtype)
     ratios = np.float32(2.0 ** rng.uniform(-22, -14, CHANNELS))
-    ratios[::7] = 2.0 ** rng.uniform(-14, 0, len(ratios[::7]))
+    ratios[::7] = 2.0 ** rng.uniform(-14, 3, len(ratios[::7]))
     steps = rng.integers(limits.min - 1, limits.max + 1, CHANNELS) + 0.5 - zero_point
     steps[::30] *= rng.choice([4.0, 255.0, 1e3], len(steps[::30]))  # and far out of range
     sums = np.rint(steps / ratios).astype(np.int64)

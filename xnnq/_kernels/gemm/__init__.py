@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from . import dynamic as dynamic
     from . import float32 as float32
     from . import int8 as int8
-    from . import output_stage as output_stage
     from . import saturating as saturating
     from . import tiling as tiling
 else:

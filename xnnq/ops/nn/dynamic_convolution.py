@@ -29,7 +29,7 @@ def dynamic_gemm(
     channels, codes = filters.shape[0], np.asarray(filters.data)
     bias = np.asarray(inputs[2].data if len(inputs) > 2 else np.zeros(channels), np.float32)
     columns = finishing_columns(codes.reshape(channels, -1), inputs[1].type.scale, bias)
-    keep, no_bias = _kernels.gemm.output_stage.KeepSums(4), np.zeros(channels, np.int32)
+    keep, no_bias = _kernels.output_stage.sums.KeepSums(4), np.zeros(channels, np.int32)
     product = byte_gemm(filters, no_bias, codes.dtype, 0, lambda _: keep, OWN_ZERO_POINT)
 
     def multiply(windows: Windows, x: Place, y: Place) -> list[Call]:

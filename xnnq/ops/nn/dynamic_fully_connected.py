@@ -166,7 +166,7 @@ class DynamicFullyConnected(FullyConnected):
         multiply = byte_gemm(
             Filters(data, (channels, 1, 1, depth), storage, zero_point),
             np.zeros(channels, np.int32), like.storage, 0,
-            lambda _: _kernels.gemm.output_stage.KeepSums(4),
+            lambda _: _kernels.output_stage.sums.KeepSums(4),
         )  # fmt: skip
         columns = finishing_columns(codes, weights.scale, bias, weights.zero_point)
 

@@ -160,7 +160,7 @@ class MatMul(Operator):
         ]
 
         def lower_codes(inputs: Types, outputs: Types) -> list[Call]:
-            sizes, y, kernels = self.sizes(inputs), outputs[0], _kernels.gemm.output_stage
+            sizes, y, kernels = self.sizes(inputs), outputs[0], _kernels.output_stage.sums
             calls, rows = self.rows(inputs[0])
             stage = self._stage(inputs, y, arithmetic)
             if a.storage.itemsize == 1:
@@ -199,7 +199,7 @@ class MatMul(Operator):
 
     def _stage(self, inputs: Types, y: TensorType, arithmetic: Accumulation) -> OutputStage:
         if self.sums:
-            return _kernels.gemm.output_stage.KeepSums(y.storage.itemsize)
+            return _kernels.output_stage.sums.KeepSums(y.storage.itemsize)
         rule, ratios = self._ratios(inputs, arithmetic)
         return output_stage(rule, np.broadcast_to(ratios, y.shape[-1]), y, LAYOUTS[y.dtype].codes)
 
@@ -286,7 +286,7 @@ class DynamicMatMul(MatMul):
             type = TensorType(DType.qdint8, (prod(s.a) * s.rows, s.depth))
             codes, sums = Temporary(type.buffer_nbytes), Temporary(outputs[0].nbytes)
             calls += quantize_rows(self.name, reals, DType.fp32, type, codes, arithmetic)
-            calls.append(product(s, codes, Input(1), sums, kernels.output_stage.KeepSums(4)))
+            calls.append(product(s, codes, Input(1), sums, _kernels.output_stage.sums.KeepSums(4)))
             # It is given only the rows' parameters, which follow all the codes.
             finish = kernels.dynamic.FinishSums(s.rows, 0, s.columns, 1, *UNBOUNDED)
             step = batched(finish, s.batch, [s.batch, s.a, s.b, s.batch])

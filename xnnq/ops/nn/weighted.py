@@ -182,9 +182,9 @@ class Weighted(Operator):
         return np.where(is_dead, np.int32(0), bias)
 
     def _stages(self, inputs: Types, y: TensorType, arithmetic: Accumulation) -> StageFor:
-        kernels, channels = _kernels.gemm.output_stage, inputs[1].shape[self.channel_axis]
+        kernels, channels = _kernels.output_stage, inputs[1].shape[self.channel_axis]
         if self.sums:
-            return lambda _: kernels.KeepSums(y.storage.itemsize)
+            return lambda _: kernels.sums.KeepSums(y.storage.itemsize)
         bounds = code_bounds(self.output.bounds, y, arithmetic.bounds)
         parts = segments(arithmetic.rounding, channels)
         ratios = [
@@ -200,7 +200,7 @@ class Weighted(Operator):
             if not rest:
                 return full
             is_rest = np.arange(channels) >= parts[1][1]
-            return kernels.ByChannel(full, rest[0], np.tile(is_rest, pixels))
+            return kernels.rescale.ByChannel(full, rest[0], np.tile(is_rest, pixels))
 
         return stage_for
 

@@ -61,7 +61,7 @@ def integer_gemm(
             f"{op}: an output has {depth} weights, and the limit for this type is {MAX_BYTE_DEPTH}"
         )
     parts = byte_planes(storage, zero_point)
-    no_bias, kernels = np.zeros(channels, np.int32), _kernels.gemm.output_stage
+    no_bias, kernels = np.zeros(channels, np.int32), _kernels.output_stage.sums
     products = [make(filters, no_bias, *part, lambda _: kernels.KeepSums(4)) for part in parts]
     stage, refusal = stage_for(1), ""
     if isinstance(bias.data, Input) and bias.bits > 31:

@@ -1,18 +1,19 @@
-"""What becomes of the sums of an integer product or convolution.
+"""Turns the sums of an integer product or convolution into codes.
 
 Most rules for bytes are first estimated in float32, as 16 whole bits and 16 of fraction. That takes
 half the operations, and gives the rule's code unless it is within MARGIN of a tie. The rows that
 hold such a sum, about one sum in 8,000, are done again by the rule itself.
 """
-from libc.stdint cimport INT32_MAX, INT32_MIN, int16_t, int32_t, int64_t
+from libc.stdint cimport INT32_MAX, int16_t, int32_t, int64_t
 from libc.string cimport memcpy
 
 from ..engine.codes cimport DOUBLE, FLOAT32, FLOAT64, HALF, LATE, SINGLE, Rule, rule_named
-from ..engine.scheduler cimport Step, divide_up
 from ..fixedpoint.rounding cimport (
     add_to_code, clamp, rescale_fixed, rescale_float32, rescale_float64, rescale_half,
     rescale_in_one_sum, rescale_late, rescale_wide, saturating_shift_left,
 )
+from ..gemm.panels cimport STRIP_ROWS, WIDTH
+from ..gemm.tiling cimport OutputStage, Patch
 from ..simd.vector cimport (
     LANES, any_below_u16, as_shorts, clamp_i8, even_lanes_unsigned, greater_i32, load_f32, load_f64,
     load_i32, max_i32, min_f32, min_u16, multiply_add, narrow_i8, narrow_pair, narrow_pairs,
@@ -20,8 +21,6 @@ from ..simd.vector cimport (
     splat_i16, splat_i32, splat_i64, splat_i8, store_i8, store_part, store_saturated_i16, to_f32,
     vf32, vf64, vi16, vi32, vi64, vi8,
 )
-from .panels cimport STRIP_ROWS, WIDTH
-from .tiling cimport OutputStage, Patch
 
 import numpy as np
 
@@ -77,7 +76,7 @@ cdef class Rescale(OutputStage):
     cdef const double[::1] scales64
     cdef const unsigned char[::1] ways
     cdef Way common_way  # for a row that is wider than a panel
-    cdef Way first_way
+    cdef Way first_way  # an estimate, or else ANY_RULE
     cdef Rule rule
     cdef int32_t zero_point, low, high  # the bounds are relative to the zero point
     cdef int to_signed
@@ -118,7 +117,7 @@ cdef class Rescale(OutputStage):
         is_used = multipliers != 0
         # A multiplier of few bits, such as a power of two, makes too many ties.
         is_round = multipliers & ((1 << np.clip(21 - shifts, 0, 30)) - 1) == 0
-        if (is_used & ((shifts > 0) | (multipliers < 0))).any() or is_round[is_used].all():
+        if is_round[is_used].all() or (self.rule == LATE and (shifts > 0).any()):
             return ANY_RULE
         if self.rule != FLOAT64:
             scales = np.ldexp(multipliers, shifts - 31)
@@ -427,108 +426,3 @@ cdef class ByChannel(OutputStage):
             for j in range(nbytes):
                 out[j] ^= (out[j] ^ spare[j]) & mask[j]
             out, spare = out + stride, spare + WIDTH * 2
-
-
-cdef class KeepSums(OutputStage):
-    """Stores the accumulators themselves, as int64 or saturated to int32."""
-
-    def __init__(self, Py_ssize_t itemsize):
-        self.itemsize, self.channels = itemsize, np.iinfo(np.intp).max
-
-    cdef void finish(
-        self, const int32_t* sums, const Patch* patch, char* out, Py_ssize_t stride
-    ) noexcept nogil:
-        cdef Py_ssize_t r, j
-        for r in range(patch.rows):
-            if self.itemsize == 8:
-                for j in range(patch.columns):
-                    (<int64_t*>(out + r * stride))[j] = sums[r * WIDTH + j]
-            elif patch.columns == WIDTH:
-                memcpy(out + r * stride, sums + r * WIDTH, 4 * WIDTH)
-            else:
-                memcpy(out + r * stride, sums + r * WIDTH, 4 * patch.columns)
-
-    cdef void finish_wide(
-        self, const int64_t* sums, const Patch* patch, char* out, Py_ssize_t stride
-    ) noexcept nogil:
-        cdef Py_ssize_t r, j
-        for r in range(patch.rows):
-            if self.itemsize == 8:
-                memcpy(out + r * stride, sums + r * WIDTH, 8 * patch.columns)
-                continue
-            for j in range(patch.columns):
-                (<int32_t*>(out + r * stride))[j] = <int32_t>min(
-                    max(sums[r * WIDTH + j], INT32_MIN), INT32_MAX
-                )
-
-
-cdef class JoinSums(Step):
-    """Finishes weight * high + low + bias, which is how a 16-bit input's two bytes are joined.
-
-    Operands: int32 high and low [rows, channels], int32 or int64 bias [channels], and the output.
-    It refuses a bias outside [-2**bias_bits, 2**bias_bits). One of 31 bits is int32.
-    With `has_wide_weights`, two more operands are high and low for the weights' own high bytes.
-    """
-
-    cdef OutputStage stage
-    cdef Py_ssize_t rows, channels
-    cdef int32_t weight, bias_bits
-    cdef bint has_wide_weights
-
-    def __init__(
-        self, Py_ssize_t rows, Py_ssize_t channels, int32_t weight, OutputStage stage not None,
-        int bias_bits, bint has_wide_weights=False,
-    ):
-        if stage.channels < channels:
-            raise ValueError(f"the output stage has {stage.channels} channels, too few")
-        self.rows, self.channels, self.weight, self.stage = rows, channels, weight, stage
-        self.bias_bits, self.scratch_nbytes = bias_bits, 8 * channels
-        size, bias_nbytes = rows * channels, (8 if bias_bits > 31 else 4) * channels
-        self.operand_nbytes = (4 * size, 4 * size, bias_nbytes, stage.itemsize * size)
-        self.operand_nbytes += (4 * size, 4 * size) * has_wide_weights
-        self.has_wide_weights = has_wide_weights
-        self.tiles, self.nanoseconds = divide_up(rows, STRIP_ROWS), 0.8 * size
-
-    cdef bint run(
-        self, Py_ssize_t first, Py_ssize_t last, char** operands, char* scratch
-    ) noexcept nogil:
-        cdef int64_t sums[STRIP_ROWS * WIDTH]
-        cdef const int32_t* high = <const int32_t*>operands[0]
-        cdef const int32_t* low = <const int32_t*>operands[1]
-        cdef int64_t* bias = <int64_t*>(operands[2] if self.bias_bits > 31 else scratch)
-        cdef int64_t sizes = 0
-        cdef Py_ssize_t itemsize = self.stage.itemsize
-        cdef int64_t weight = self.weight
-        cdef Py_ssize_t tile, r, j, at
-        cdef Patch patch
-        if self.bias_bits <= 31:
-            for j in range(self.channels):
-                bias[j] = (<const int32_t*>operands[2])[j]
-        for j in range(self.channels):
-            sizes |= bias[j] ^ (bias[j] >> 63)
-        if sizes >> self.bias_bits:
-            return True
-        for tile in range(first, last):
-            patch.row, patch.column = tile * STRIP_ROWS, 0
-            patch.rows = min(<Py_ssize_t>STRIP_ROWS, self.rows - patch.row)
-            while patch.column < self.channels:
-                patch.columns = min(<Py_ssize_t>WIDTH, self.channels - patch.column)
-                for r in range(patch.rows):
-                    at = (patch.row + r) * self.channels + patch.column
-                    for j in range(patch.columns):
-                        sums[r * WIDTH + j] = (
-                            weight * high[at + j] + low[at + j] + bias[patch.column + j]
-                        )
-                    for j in range(patch.columns if self.has_wide_weights else 0):
-                        sums[r * WIDTH + j] += 256 * (
-                            weight * (<const int32_t*>operands[4])[at + j]
-                            + (<const int32_t*>operands[5])[at + j]
-                        )
-                    for j in range(patch.columns, WIDTH):
-                        sums[r * WIDTH + j] = 0
-                at = patch.row * self.channels + patch.column
-                self.stage.finish_wide(
-                    sums, &patch, operands[3] + at * itemsize, self.channels * itemsize
-                )
-                patch.column += WIDTH
-        return False

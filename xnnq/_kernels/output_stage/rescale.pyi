@@ -3,8 +3,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..engine.scheduler import Step
-from .tiling import OutputStage
+from ..gemm.tiling import OutputStage
 
 PANEL_WIDTH: int
 
@@ -23,17 +22,3 @@ class Rescale(OutputStage):
 
 class ByChannel(OutputStage):
     def __init__(self, full: OutputStage, rest: OutputStage, is_rest: NDArray[Any]) -> None: ...
-
-class KeepSums(OutputStage):
-    def __init__(self, itemsize: int) -> None: ...
-
-class JoinSums(Step):
-    def __init__(
-        self,
-        rows: int,
-        channels: int,
-        weight: int,
-        stage: OutputStage,
-        bias_bits: int,
-        has_wide_weights: bool = False,
-    ) -> None: ...
