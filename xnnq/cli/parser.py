@@ -22,6 +22,12 @@ _CARRY_STATE = "the cases are the frames of one stream, in order"
 _SIGNATURE = "which of the model's signatures; by default the first"
 _REPORT = "also write a web page with the verdict, the warnings and charts of the error"
 _JSON = "print the report's rows as JSON, with null for an infinite number"
+# Abbreviations that were released, and that later flags would make ambiguous.
+_ABBREVIATIONS = {
+    "compare": {"--r": "--reference-target", "--re": "--reference-target"},
+    "quantize": {"--s": "--skip", "--m": "--method", "--me": "--method", "--h": "-h", "--he": "-h"},
+    "run": {"--s": "--stream", "--st": "--stream"},
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -185,6 +191,9 @@ def make_parser() -> argparse.ArgumentParser:
         help="for better codes: each layer's mean of x x^T in a .safetensors file, or llama.cpp's "
         "importance matrix",
     )
+    for name, abbreviations in _ABBREVIATIONS.items():
+        known = subparsers.choices[name]._option_string_actions
+        known |= {short: known[flag] for short, flag in abbreviations.items()}
     return parser
 
 
