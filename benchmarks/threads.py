@@ -46,14 +46,15 @@ def beside_xnnpack(name: str) -> Race:
     )
 
 
-def many_cases(model: str, threads: int) -> Race:
+def many_cases(model: str, threads: int, target: str = "xnnpack") -> Race:
     content, cases = read_model(model)
     graph = xnnq.load(content)
-    runtime, (name,) = graph.compile("xnnpack", threads=threads), graph.outputs
+    runtime, (name,) = graph.compile(target, threads=threads), graph.outputs
     loop = litert_end_to_end("xnnpack", content, cases[0], 0).run
+    tolerance = 0 if target == "xnnpack" else None
     return Race(
         Contender(lambda: runtime.run_many(cases)[name]),
-        {"XNNPACK": Contender(lambda: [loop(case) for case in cases])},
+        {"XNNPACK": Contender(lambda: [loop(case) for case in cases], tolerance=tolerance)},
     )
 
 
@@ -90,3 +91,6 @@ if MODELS.is_dir():
     RACES |= {f"two threads each, {name}": partial(beside_xnnpack, name) for name in THE_FIVE}
     RACES["two threads, run_many on resnet8"] = partial(many_cases, "resnet8", 2)
     RACES["run_many on anomaly_autoencoder"] = partial(many_cases, "anomaly_autoencoder", 1)
+    RACES["run_many on anomaly_autoencoder, tflite"] = partial(
+        many_cases, "anomaly_autoencoder", 1, "tflite"
+    )
