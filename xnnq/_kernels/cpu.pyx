@@ -57,7 +57,11 @@ _FEATURES = {
 
 cdef bint has_bit(unsigned leaf, unsigned subleaf, int register, int bit) noexcept:
     cdef unsigned[4] registers = [0, 0, 0, 0]
-    xnnq_cpuid(leaf, subleaf, registers)  # which gives zeros for what the CPU does not have
+    xnnq_cpuid(leaf, 0, registers)  # which leaves the zeros if the CPU has no such leaf
+    if subleaf:
+        if registers[<int>EAX] < subleaf:  # the last subleaf. Not every CPU gives zeros beyond it
+            return False
+        xnnq_cpuid(leaf, subleaf, registers)
     return (registers[register] >> bit) & 1
 
 
