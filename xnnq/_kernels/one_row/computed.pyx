@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 
 from ..engine.scheduler cimport Step, divide_up, round_up
 from ..gemm.panels cimport SAFE_DEPTH, WIDTH
-from ..gemm.tiling cimport OutputStage, Patch
+from ..gemm.tiling cimport OutputStage, finish_row
 from ..simd.blocks cimport sum_lanes
 from ..simd.vector cimport (
     LANES, VECTOR_BYTES, load_f32, load_i16, load_i8, multiply_add, multiply_pairs, splat_f32,
@@ -108,20 +108,18 @@ cdef class BytesByRows(Step):
         self, Py_ssize_t first, Py_ssize_t last, char** operands, char* scratch
     ) noexcept nogil:
         cdef int32_t start = -self.zero_points[1] * self.centre(operands[0], scratch)
-        cdef Patch patch = Patch(0, 1, 0, 0, 0, 0, True, NULL)
         cdef int32_t sums[WIDTH]
-        cdef Py_ssize_t tile, j
+        cdef Py_ssize_t tile, column, end, j
         cdef const char* lines
         memset(sums, 0, sizeof(sums))  # the stage reads whole vectors
         for tile in range(first, last):
-            patch.column = tile * WIDTH
-            patch.columns = min(<Py_ssize_t>WIDTH, self.columns - patch.column)
-            j = 0
-            while j < patch.columns:
-                lines = operands[1] + (patch.column + j) * self.depth
-                self.dot_lines(scratch, lines, patch.columns - j - 1, start, sums + j)
+            j = column = tile * WIDTH
+            end = min(column + WIDTH, self.columns)
+            while j < end:
+                lines = operands[1] + j * self.depth
+                self.dot_lines(scratch, lines, end - j - 1, start, sums + (j - column))
                 j += TOGETHER
-            self.stage.finish(sums, &patch, operands[2] + patch.column * self.stage.itemsize, 0)
+            finish_row(self.stage, sums, column, end, operands[2])
         return False
 
     cdef int32_t centre(self, const char* x, char* centred) noexcept nogil:

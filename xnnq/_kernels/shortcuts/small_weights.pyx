@@ -150,7 +150,8 @@ def packed(weights, starts):
 cdef inline void add_groups(
     vi32* sums, const char* codes, const Py_ssize_t* offsets, const Group* groups, int count
 ) noexcept nogil:
-    # One group, or a couple, to the sums of one row.
+    # One group, or a couple, to the sums of one row. Both codes of a pair go up to 255, which is
+    # more than `weigh_pairs` promises. It holds with AVX2 and AVX-512, the only ones that get here.
     cdef vi16 short_sum
     cdef int v, g
     for v in range(TILE_VECTORS):
