@@ -362,7 +362,11 @@ def depthwise_convolutions(rng):
 
 @reaches("gemm.depthwise.Sliding")
 def sliding_depthwise_convolutions(rng):
-    for shape, stride, padding in ((2, 5, 7, 8), 1, "same"), ((1, 9, 11, 24), 2, "valid"):
+    for shape, stride, padding in (
+        ((2, 5, 7, 16), 1, "same"),
+        ((1, 9, 11, 48), 2, "valid"),
+        ((1, 3, 4, 24), 1, "same"),
+    ):
         for dtype in ("qint8", "qint16"):
             x, options = data(rng, shape, dtype), {"stride": stride, "padding": padding}
             yield layer(xnnq.depthwise_conv2d, rng, x, (1, 3, 3, shape[3]), 3, **options)

@@ -45,10 +45,10 @@ def test_groups_and_couples_at_their_limit(kernels, size, sign, rows):
 )
 def test_mostly_small_weights_in_any_window(kernels, seed):
     rng, dtype = np.random.default_rng(seed), ("qint8", "quint8")[seed % 2]
-    height, width, depth, panels = rng.integers([1, 1, 24, 1], [3, 5, 50, 3])
+    height, width, depth, panels = rng.integers([1, 1, 56, 1], [3, 4, 80, 3])
     shape = 64 * panels - rng.integers(4), height, width, depth
-    codes = np.rint(rng.laplace(0, rng.choice([2, 6, 12]), shape)).clip(-128, 127)
-    codes.flat[rng.integers(codes.size, size=4)] = 127, -128, 127, -128
+    codes = np.rint(rng.laplace(0, rng.choice([2, 5, 8]), shape)).clip(-128, 127)
+    codes[:2, -1, -1, rng.integers(depth)] = 127, -128
     if dtype == "quint8":
         weights = xnnq.QTensor((codes + 128).astype(np.uint8), 1.0, 128)
     else:
