@@ -76,7 +76,6 @@ typedef VECTOR(int8_t, 16) vbytes;
 OP vbytes permute(vbytes x, vbytes order) { return (vbytes)_mm_shuffle_epi8((__m128i)x, (__m128i)order); }
 
 OP vi32 gather_i32(const int32_t *table, vi32 i) { return (vi32)_mm256_i32gather_epi32(table, I(i), 4); }
-OP vi32 abs_i32(vi32 x) { return (vi32)_mm256_abs_epi32(I(x)); }
 OP vi32 with_sign_i32(vi32 size, vi32 sign) { return (vi32)_mm256_sign_epi32(I(size), I(sign)); }
 
 #define LOOKUP_BYTES 16

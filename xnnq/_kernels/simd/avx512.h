@@ -70,7 +70,6 @@ OP vf32 widen_f16(const void *p) { return _mm512_cvtph_ps(_mm256_loadu_si256(p))
 OP void store_f16(void *p, vf32 x) { _mm256_storeu_si256(p, _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT)); }
 
 OP vi32 gather_i32(const int32_t *table, vi32 i) { return (vi32)_mm512_i32gather_epi32(I(i), table, 4); }
-OP vi32 abs_i32(vi32 x) { return (vi32)_mm512_abs_epi32(I(x)); }
 OP vi32 with_sign_i32(vi32 size, vi32 sign) { return (size ^ (sign >> 31)) - (sign >> 31); }
 
 #ifdef XNNQ_VARIANT_avx512

@@ -132,7 +132,6 @@ OP vi32 every_other_tile(vi32 a, vi32 b, int odd) { return odd ? EVERY_OTHER(a, 
 #if VECTOR_BYTES == 16
 OP vi32 gather_i32(const int32_t *table, vi32 i) { return (vi32){table[i[0]], table[i[1]], table[i[2]], table[i[3]]}; }
 OP vi32 with_sign_i32(vi32 size, vi32 sign) { return (size ^ (sign >> 31)) - (sign >> 31); }
-OP vi32 abs_i32(vi32 x) { return with_sign_i32(x, x); }
 #endif
 
 /* What an instruction set lacks is never called, but must compile. */

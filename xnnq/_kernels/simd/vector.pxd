@@ -165,7 +165,6 @@ cdef extern from "<simd/vector.h>" nogil:
     vi32 every_other_lane(vi32 a, vi32 b, bint odd)
     vi32 every_other_tile(vi32 a, vi32 b, bint odd)  # where a vector has more than one
 
-    vi32 abs_i32(vi32 x)
     vi32 with_sign_i32(vi32 size, vi32 sign)  # where `sign` is 0, `size` must be too
     vi16 times_sign(vi16 x, vi16 sign)  # -x, 0 or x
     vi16 multiply_q15(vi16 a, vi16 b)  # a * b / 2**15, ties up; -32768 * -32768 wraps
