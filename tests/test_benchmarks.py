@@ -20,7 +20,7 @@ def test_a_peer_with_other_results_is_not_timed():
 @pytest.mark.parametrize("variant", xnnq.cpu_variants())
 def test_the_peak_makes_every_product_that_it_is_timed_for(variant):
     lanes = {"avx512": 16, "avx512bw": 16, "avx_vnni": 8, "avx2": 8}.get(variant, 4)
-    depth = 4 if variant in ("avx512", "neon_dot") else 2
+    depth = 4 if variant in ("avx512", "avx_vnni", "neon_dot") else 2
     assert multiplier(variant)(3 * 2**20) == 3 * 2**20 // (lanes * depth)
 
 
