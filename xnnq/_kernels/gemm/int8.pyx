@@ -235,7 +235,7 @@ cdef inline void accumulate_tile(
     const char* weights, const int32_t* start, int32_t* out, int rows, int vectors,
 ) noexcept nogil:
     # Constant counts keep the sums in registers. Rows beyond the last repeat it.
-    cdef vi32 sums[TALL_ROWS][TILE_VECTORS]
+    cdef vi32 sums[TILE_ROWS * TILE_VECTORS]
     cdef vi32 columns[TILE_VECTORS]
     cdef const char* at[TALL_ROWS]
     cdef vi32 word
@@ -244,7 +244,7 @@ cdef inline void accumulate_tile(
     for r in range(rows):
         at[r] = words + pixels[min(r, last_row)]
         for v in range(vectors):
-            sums[r][v] = load_i32(start + v * LANES)
+            sums[r * vectors + v] = load_i32(start + v * LANES)
     for run in range(runs.count):
         k = runs.offsets[run]
         end = k + runs.nbytes
@@ -254,12 +254,12 @@ cdef inline void accumulate_tile(
             for r in range(rows):
                 word = splat_word(at[r] + k)
                 for v in range(vectors):
-                    sums[r][v] = dot(sums[r][v], word, columns[v])
+                    sums[r * vectors + v] = dot(sums[r * vectors + v], word, columns[v])
             k += 4
             weights += vectors * LANES * DOT_DEPTH
     for r in range(rows):
         for v in range(vectors):
-            store_i32(out + r * WIDTH + v * LANES, sums[r][v])
+            store_i32(out + r * WIDTH + v * LANES, sums[r * vectors + v])
 
 
 cdef inline void accumulate_strip(
