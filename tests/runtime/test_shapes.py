@@ -5,7 +5,7 @@ import pytest
 
 import xnnq
 from xnnq._kernels.engine import scheduler
-from xnnq.ops.nn import gemm
+from xnnq.ops.nn.gemm import filters
 
 from ..support.checks import only, refused, same, unsupported
 
@@ -152,7 +152,7 @@ def test_a_new_shape_packs_no_weights(monkeypatch, rng):
     x = xnnq.conv2d(x, weights, padding="same", scale=0.5)
     graph.output("y", xnnq.fully_connected(x, weights[:, 0, 0], scale=0.5))
     packed = []
-    monkeypatch.setattr(gemm, "run_step", lambda *a: packed.append(scheduler.run_step(*a)))
+    monkeypatch.setattr(filters, "run_step", lambda *a: packed.append(scheduler.run_step(*a)))
     runtime = graph.compile()
     for size in range(1, 6):
         runtime.run(np.zeros((size, 7 - size, size, 8), np.int8))
